@@ -1,74 +1,67 @@
 """List what is public. `tests/interface.txt` pins the list, since none of it may be taken back."""
 
-import importlib
-import inspect
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
-from scripts.generate import commands
-
-MODULES = (
-    "",
-    ".ingest",
-    ".live",
-    ".live.workflows",
-    ".vos",
-    ".vos.estimators",
-    ".vos.signals",
-    ".web",
-)
+from scripts.generate import ROOT, commands
+from scripts.library import library
+from tracestore import Store, TracestoreWarning
 
 
 def interface() -> list[str]:
-    return [*library(), *command_line(), *views()]
+    return [*python(), *command_line(), *tables()]
 
 
-def library() -> Iterator[str]:
-    for suffix in MODULES:
-        module = importlib.import_module(f"tracestore{suffix}")
-        for name in module.__all__:
-            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
-
-
-def describe(name: str, thing: Any) -> Iterator[str]:
-    if not inspect.isclass(thing):
-        yield name + parameters(thing)
-        return
-    own = [each for each in thing.__mro__ if each.__module__.startswith("tracestore")]
-    built = any("__init__" in vars(each) for each in own) and not getattr(thing, "_is_protocol", 0)
-    yield name + (parameters(thing) if built else "")
-    fields = set(getattr(thing, "__dataclass_fields__", ()))
-    for member in sorted({key for each in own for key in vars(each)} - fields):
-        if not member.startswith(("_", "set_")):
-            found = getattr(thing, member)
-            yield f"{name}.{member}" + (parameters(found) if inspect.isroutine(found) else "")
-
-
-def parameters(function: Callable[..., Any]) -> str:
-    """Names and kinds, with `=` for an optional one. Annotations print differently by version."""
-    signature = inspect.signature(function)
-    bare = [
-        each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else 0)
-        for each in signature.parameters.values()
-        if each.name != "self"
-    ]
-    return str(inspect.Signature(bare)).replace("=0", "=")
+def python() -> Iterator[str]:
+    for module, entries in library():
+        for entry in entries:
+            name = f"{module}.{entry.name}"
+            yield name + entry.parameters + "".join(f" < {base}" for base in entry.bases)
+            yield from (f"{name}.{attribute}" for attribute in entry.attributes)
+            yield from (f"{name}.{member.name}{member.parameters}" for member in entry.members)
 
 
 def command_line() -> Iterator[str]:
     for name, command in commands():
-        yield " ".join([name, *(option for each in command.params for option in each.opts)])
+        yield " ".join([name, *map(_option, command.params)])
 
 
-def views() -> Iterator[str]:
-    from tracestore import Store
+def _option(parameter: Any) -> str:
+    """Its spellings, its choices in braces, and its default. A `!` marks it as required."""
+    text = " ".join(parameter.opts + parameter.secondary_opts)
+    if choices := parameter.type_descriptor.choices:
+        text += "{" + ",".join(str(getattr(each, "value", each)) for each in choices) + "}"
+    if parameter.required:
+        return f"{text}!"
+    absent = parameter.default is False or parameter.default in (None, "")
+    return text if absent else f"{text}={parameter.default}"
 
+
+def tables() -> Iterator[str]:
+    """The columns of the views, and of the results that are no view's rows."""
     with Store(":memory:") as store:
+        store.ingest(ROOT / "ingest" / "native" / "sample.jsonl")
         columns: dict[str, list[str]] = {}
         for row in store.views().to_pylist():
-            columns.setdefault(row["view"], []).append(row["column"])
-    for view, names in columns.items():
-        yield f"view {view}: {' '.join(names)}"
+            columns.setdefault(f"view {row['view']}", []).append(f"{row['column']}:{row['type']}")
+        with warnings.catch_warnings(action="ignore", category=TracestoreWarning):
+            results = {
+                "compare": store.compare("critic", "ARG"),
+                "diff": store.diff("trip-1", "trip-1-arg"),
+                "revisions": store.revisions(),
+                "revisions(forks=True)": store.revisions(forks=True),
+                "search": store.search("Friday"),
+                "sot_summary": store.sot_summary(),
+                "stats": store.stats(),
+                "views": store.views(),
+            }
+        for name, table in results.items():
+            columns[f"table {name}"] = [f"{field.name}:{field.type}" for field in table.schema]
+        columns["keys erase"] = list(store.erase("trip-1@1", dry_run=True)[0])
+        columns["keys preferences"] = list(next(store.preferences()))
+        columns["keys tree"] = list(store.tree()[0])
+    return (f"{name}: {' '.join(listed)}" for name, listed in columns.items())
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@ from tests.support import ROOT
 
 
 def test_the_public_interface_is_the_pinned_one():
-    """A line may gain optional parameters, flags or columns. It may never lose any, or go.
+    """A line may gain optional parameters, flags or columns. It may never lose any, or go,
+    and no default may change.
 
     After an addition: `python -m scripts.interface > tests/interface.txt`.
     """
