@@ -6,7 +6,7 @@ import pytest
 from tests.vos.simulated import assemble, simulate
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.vos import Monitors
-from tracestore.vos.baselines import BASELINES
+from tracestore.vos.baselines import BASELINES, sparse_logistic
 from tracestore.vos.estimators import ValueOfSteering
 from tracestore.vos.evaluation import evaluate, evaluate_monitor
 from tracestore.vos.policies import CURVE, Choice, Design, Key, run_split
@@ -134,6 +134,23 @@ def test_each_baseline_ranks_by_its_own_signals(name):
     assert scores[telling[:, 0] > 2].min() > np.median(scores)
     with pytest.raises(InputError, match="needs the signal"):
         BASELINES[name].learn(STUDY.using(["p_true"]), "memory", "offline")
+
+
+@pytest.mark.parametrize(
+    ("strength", "expected"),
+    [
+        (0.01, [0, 0, 0, -0.405957]),
+        (0.1, [0, 0.690876, -0.152215, -1.664458]),
+        (10, [0.109222, 1.064282, -0.409993, -2.08425]),
+    ],
+)
+def test_the_gate_is_the_l1_logistic_model_that_liblinear_fits(strength, expected):
+    random = np.random.RandomState(0)
+    inputs = np.column_stack([random.normal(size=(400, 3)), np.ones(400)])
+    helped = inputs @ [0.2, 1, 0, -2] > random.logistic(size=400)
+    found = sparse_logistic(inputs, 1.0 * helped, strength * random.exponential(size=400))
+    assert found == pytest.approx(expected, abs=1e-5)
+    assert (found == 0).tolist() == [value == 0 for value in expected]
 
 
 def test_a_baseline_scores_runs_that_have_no_steps():

@@ -1,12 +1,12 @@
 """Five published triggers, each approximated by a per-step score under the shared threshold."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, Ridge
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScaler
 
@@ -22,8 +22,6 @@ Score = Callable[[Study, Floats], Floats]
 """From a study and its signals, gaps filled, to one score per step."""
 
 _STRENGTHS = (0.01, 0.1, 1.0, 10.0)
-# scikit-learn 1.8 replaced `penalty` by `l1_ratio`.
-_LASSO = {"penalty": "l1"} if vars(LogisticRegression()).get("penalty") == "l2" else {"l1_ratio": 1}
 
 
 @dataclass(frozen=True)
@@ -78,26 +76,49 @@ def _help_gate(study: Study, values: Floats, arm: str) -> Score:
     if len(np.unique(helped[used])) < 2:
         return lambda _, values: np.full(len(values), helped[used].max(initial=0.0))
     scaler = StandardScaler().fit(inputs(study, values)[used])
-    rows, helped, weight = scaler.transform(inputs(study, values)[used]), helped[used], weight[used]
+
+    def scaled(runs: Study, values: Floats) -> Floats:
+        return np.column_stack([scaler.transform(inputs(runs, values)), np.ones(len(values))])
+
+    rows, helped, weight = scaled(study, values)[used], helped[used], weight[used]
     fold = parts(study, FOLDS, 0)[study.run[used]]
 
-    def gate(strength: float, keep: Any) -> Any:
-        model = LogisticRegression(C=strength, solver="liblinear", random_state=0, **_LASSO)
-        # From 1.10 scikit-learn deprecates this solver, whose successors earlier versions lack.
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            return model.fit(rows[keep], helped[keep], weight[keep])
-
-    def log_loss(strength: float) -> float:
+    def held_out_loss(strength: float) -> float:
         total = 0.0
         for held in (fold == k for k in np.unique(fold)):
             if len(np.unique(helped[~held])) == 2:
-                model = gate(strength, ~held)
-                odds = rows[held] @ model.coef_[0] + model.intercept_[0]
-                total += weight[held] @ (np.logaddexp(0, odds) - helped[held] * odds)
+                gate = sparse_logistic(rows[~held], helped[~held], strength * weight[~held])
+                total += _log_loss(rows[held] @ gate, helped[held], weight[held])
         return total
 
-    best = gate(min(_STRENGTHS, key=log_loss), slice(None))
-    return lambda runs, values: best.predict_proba(scaler.transform(inputs(runs, values)))[:, 1]
+    best = sparse_logistic(rows, helped, min(_STRENGTHS, key=held_out_loss) * weight)
+    return lambda runs, values: expit((scaled(runs, values) * best).sum(axis=1))
+
+
+def sparse_logistic(rows: Floats, target: Floats, weight: Floats) -> Floats:
+    """The coefficients that minimise the weighted log-loss plus their own L1 norm.
+
+    Of scikit-learn's solvers for this, liblinear is deprecated and SAGA is slower and less exact.
+    As a difference of two parts that are never negative, the coefficients have a smooth norm.
+    """
+    width, total = rows.shape[1], weight.sum()
+
+    def objective(both: Floats) -> tuple[float, Floats]:
+        odds = rows @ (both[:width] - both[width:])
+        slope = (weight * (expit(odds) - target)) @ rows
+        loss = _log_loss(odds, target, weight) + both.sum()
+        return loss / total, (np.concatenate([slope, -slope]) + 1) / total
+
+    start, bounds = np.zeros(2 * width), [(0, None)] * 2 * width
+    close = {"ftol": 1e-12, "gtol": 1e-8}
+    both: Floats = minimize(
+        objective, start, method="L-BFGS-B", jac=True, bounds=bounds, options=close
+    ).x
+    return both[:width] - both[width:]
+
+
+def _log_loss(odds: Floats, target: Floats, weight: Floats) -> float:
+    return float(weight @ (np.logaddexp(0, odds) - target * odds))
 
 
 BASELINES = {
