@@ -4,6 +4,8 @@ import ast
 import importlib
 import inspect
 import pkgutil
+import re
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -38,6 +40,7 @@ class Entry(NamedTuple):
     """Those that are no arguments of a dataclass."""
     bases: tuple[str, ...] = ()
     """What an `except` clause may name to catch it."""
+    returns: str = ""
 
 
 def library() -> Iterator[tuple[str, list[Entry]]]:
@@ -53,7 +56,7 @@ def _entry(name: str, thing: Any) -> Entry:
     if inspect.isclass(thing):
         return _class(name, thing, exported=True)
     if inspect.isroutine(thing):
-        return Entry(name, _parameters(thing), _doc(thing))
+        return Entry(name, _parameters(thing), _doc(thing), returns=_returns(thing))
     return Entry(name, "", _doc(thing) if isinstance(thing, property) else "")
 
 
@@ -69,7 +72,7 @@ def _class(name: str, cls: type, *, exported: bool) -> Entry:
         for member in sorted({key for each in own for key in vars(each)} - attributes)
         if member in _PROTOCOLS or not member.startswith(("_", "set_"))
     ]
-    attributes -= {field for field in fields if built and fields[field].init}
+    attributes -= {field for field in fields if built and fields[field].init} | {*dir(Exception)}
     return Entry(
         name,
         _parameters(cls) if built else "",
@@ -96,7 +99,16 @@ def _parameters(function: Callable[..., Any]) -> str:
         for each in inspect.signature(function).parameters.values()
         if each.name != "self"
     ]
-    return str(inspect.Signature(bare)).replace("<factory>", "...")
+    text = str(inspect.Signature(bare)).replace("<factory>", "...")
+    return re.sub(r"<(?:built-in )?function ([^ >]+)[^>]*>", r"\1", text)
+
+
+def _returns(function: Callable[..., Any]) -> str:
+    """As the source spells it, since it may name what is imported only for type checkers."""
+    match ast.parse(textwrap.dedent(inspect.getsource(function))).body:
+        case [ast.FunctionDef(returns=ast.expr() as annotation)]:
+            return ast.unparse(annotation).replace("'", "")
+    return ""
 
 
 def _doc(thing: Any) -> str:
