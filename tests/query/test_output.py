@@ -150,3 +150,21 @@ def test_preferences_share_their_prompt(store, cli):
             assert pair["prompt"] + pair[side] == store.replay(pair[f"{side}_branch"]).messages()
     (bare,) = store.preferences("arm = 'critic'", steering=False)
     assert [message["role"] for message in bare["chosen"]] == ["assistant", "tool"]
+
+
+def test_preferences_go_to_a_file_with_or_without_steering(sample, cli, tmp_path):
+    path, written = tmp_path / "pairs.jsonl", []
+    for flags, steering in ([], True), (["--no-steering"], False):
+        assert cli("export", "--preferences", *flags, "-o", path).status == 0
+        written.append(list(map(json.loads, path.read_bytes().splitlines())))
+        assert written[-1] == list(sample.preferences(steering=steering))
+    assert written[0] != written[1]
+    assert "takes no names" in cli("export", "--preferences", "a").err
+    assert "needs --preferences" in cli("export", "--no-steering").err
+
+
+def test_an_option_that_would_do_nothing_is_refused(sample, tmp_path):
+    with pytest.raises(InputError, match="as_of"):
+        sample.save(sample.ledger(), tmp_path / "t.csv", as_of=3)
+    with pytest.raises(InputError, match="within"):
+        sample.revisions(within=3, forks=True)

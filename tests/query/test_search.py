@@ -51,8 +51,9 @@ def test_the_index_narrows_and_catches_up(indexed, monkeypatch):
     indexed.append(on("r", {"kind": "observation", "content": "a late ValueError"}))
     assert indexed.search("ValueError").num_rows == 2
     assert indexed.search("ValueError", limit=1).num_rows == 1
+    assert indexed.search("ValueError", limit=2**64).num_rows == 2
     assert indexed.search("ValueError", as_of=12).num_rows == 1
-    assert indexed.search("ValueError", "steps > 1").num_rows == 0
+    assert indexed.search("ValueError", where="steps > 1").num_rows == 0
     indexed.erase("r")
     assert indexed.search("ValueError").num_rows == 1
     indexed.append(on("r", {"kind": "observation", "content": "a last ValueError"}))

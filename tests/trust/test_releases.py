@@ -20,7 +20,7 @@ pytestmark = [
 def check(store, version):
     stem = FOLDER / f"format-{version}"
     known = json.loads(stem.with_suffix(".json").read_text())
-    assert store.verify(known["digest"]).problems == []
+    assert store.verify(expect=known["digest"]).problems == []
     assert facts(store) == known
     events = [json.loads(line) for line in store.export()]
     assert events == list(map(json.loads, stem.with_suffix(".jsonl").read_bytes().splitlines()))

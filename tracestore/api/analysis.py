@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tracestore.api.tables import Querying
+from tracestore.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -13,8 +14,8 @@ class Analysis(Querying):
         self,
         a: str,
         b: str,
-        where: str | None = None,
         *,
+        where: str | None = None,
         by: str | None = None,
         as_of: int | None = None,
     ) -> "pa.Table":
@@ -43,14 +44,16 @@ class Analysis(Querying):
         """
         from tracestore.query.revisions import by_arm, by_fork
 
+        if forks and within is not None:
+            raise InputError("`within` counts per arm, so it does not go with `forks`.")
         with self._snapshot(as_of) as snapshot:
             return by_fork(snapshot, where) if forks else by_arm(snapshot, where, within)
 
     def search(
         self,
         text: str,
-        where: str | None = None,
         *,
+        where: str | None = None,
         kind: str | None = None,
         limit: int | None = None,
         as_of: int | None = None,
@@ -79,7 +82,7 @@ class Analysis(Querying):
 
     def stats(self, *, as_of: int | None = None) -> "pa.Table":
         """One row of what the store holds. `position` is what `as_of` takes to return here."""
-        from tracestore.query.summaries import stats
+        from tracestore.query.contents import stats
 
         with self._snapshot(as_of) as snapshot:
             return stats(snapshot, with_size=as_of is None)

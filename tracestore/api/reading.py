@@ -1,5 +1,7 @@
 """Events and prefixes."""
 
+import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tracestore.api.base import StoreBase
@@ -51,3 +53,37 @@ class Reading(StoreBase):
                 number,
             )
             return reader.events(own + sorted(notes))
+
+    def follow(
+        self,
+        branch: str | None = None,
+        *,
+        after: str | None = None,
+        interval: float = 0.2,
+        idle: float | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """Every event, or a branch's prefix and all that is written on it, now and as it arrives.
+
+        Events come once each, in the order of their commits. To resume, give the last one's ID as
+        `after`. It looks every `interval` seconds, and ends only after `idle` seconds of quiet.
+        """
+        from tracestore.store.following import Follower
+
+        with self._reader() as reader:
+            position = 0 if after is None else resolve(reader, after).position
+            follower = Follower(reader, branch, position)
+
+        def arrivals() -> Iterator[dict[str, Any]]:
+            last = time.monotonic()
+            while True:
+                with self._reader() as reader:
+                    events = reader.events(follower.advance(reader))
+                yield from events  # Outside the snapshot, which a slow consumer would keep open.
+                if events:
+                    last = time.monotonic()
+                elif idle is not None and time.monotonic() - last >= idle:
+                    return
+                else:
+                    time.sleep(interval)
+
+        return arrivals()

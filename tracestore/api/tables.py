@@ -1,8 +1,4 @@
-"""The tables that are projected from the log.
-
-`where` is a SQL condition on a table's columns. `as_of` is a position in the log, as `stats`
-gives it: the table is then as it stood when that event was the last.
-"""
+"""The tables that are projected from the log."""
 
 import os
 from collections.abc import Iterator
@@ -11,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracestore.api.base import StoreBase
+from tracestore.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -93,7 +90,7 @@ class Tables(Querying):
         self, where: str | None = None, *, run: str | None = None, as_of: int | None = None
     ) -> "pa.Table":
         """Per arm, recovery on failed runs and harm on successful ones, raw and net of rewinds."""
-        from tracestore.query.summaries import effects
+        from tracestore.query.effects import effects
 
         with self._snapshot(as_of, run) as snapshot:
             return effects(snapshot, where)
@@ -131,6 +128,8 @@ class Tables(Querying):
         from tracestore.query.arrow import POSITION
         from tracestore.query.past import digest_at
 
+        if as_of is not None and not isinstance(table, str):
+            raise InputError("this table is made already. Give `as_of` to the method that made it.")
         target = Path(path).expanduser()
         files.check_target(target, engine)
         with ExitStack() as stack:

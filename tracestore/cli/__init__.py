@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracestore.cli.app import app
-from tracestore.cli.common import note, without_passwords
+from tracestore.cli.text import note, without_passwords
 from tracestore.errors import TracestoreError, TracestoreWarning
 
 

@@ -1,10 +1,13 @@
 """`compare`, `revisions`, `search`, `diff` and `stats`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from tracestore.cli.common import AsJson, AsOf, Engine, Output, Where, emit, note, open_store
+from tracestore.cli.common import AsJson, AsOf, Engine, Output, Where, open_store
+from tracestore.cli.output import emit
+from tracestore.cli.text import note
 
 app = typer.Typer()
 
@@ -31,7 +34,7 @@ def compare(
 
     Example: tracestore compare critic rewind --by benchmark
     """
-    table = open_store(ctx).compare(a, b, where, by=by, as_of=as_of)
+    table = open_store(ctx).compare(a, b, where=where, by=by, as_of=as_of)
     if as_json or output or by:
         optional = "predicted_delta output_tokens_b output_tokens_a clusters unpaired"
         emit(table, as_json, output, engine, optional=optional.split())
@@ -93,14 +96,12 @@ def search(
     """
     from tracestore.cli.findings import draw_hits
 
-    store = open_store(ctx)
+    find = partial(open_store(ctx).search, text, where=where, kind=kind, as_of=as_of)
     if as_json or output:
-        emit(
-            store.search(text, where, kind=kind, limit=limit, as_of=as_of), as_json, output, engine
-        )
+        emit(find(limit=limit), as_json, output, engine)
         return
     limit = _HITS_SHOWN if limit is None else limit
-    hits = store.search(text, where, kind=kind, limit=limit + 1, as_of=as_of).to_pylist()
+    hits = find(limit=limit + 1).to_pylist()
     draw_hits(hits[:limit], text)
     if len(hits) > limit:
         note(f"These are the first {limit:,} hits. Raise --limit for more.")

@@ -2,7 +2,6 @@
 
 import difflib
 import importlib
-import importlib.util
 import os
 import sys
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from tracestore.cli.common import without_passwords
+from tracestore.cli.text import without_passwords
 
 _COMMANDS = {
     "Record": {"ingest": "ingest", "annotate": "ingest", "fork": "fork"},
@@ -19,8 +18,8 @@ _COMMANDS = {
     | dict.fromkeys(["compare", "revisions", "diff", "search", "stats"], "analysis"),
     "Steer": {"dataset": "vos", "vos": "vos", "continue": "live", "sweep": "live"},
     "See": {"demo": "demo", "serve": "web", "report": "web", "plot": "web"},
-    "Keep": {"export": "maintenance", "verify": "maintenance", "rebuild": "maintenance"},
-    "Correct": {"retract": "maintenance", "erase": "maintenance"},
+    "Keep": {"export": "export", "verify": "maintenance", "rebuild": "maintenance"},
+    "Correct": {"retract": "correcting", "erase": "correcting"},
 }
 """By heading in the help: each command, and the module that defines it."""
 
@@ -35,12 +34,8 @@ class _LazyGroup(TyperGroup):
         if cmd_name in _HEADINGS and cmd_name not in self.commands:
             heading = _HEADINGS[cmd_name]
             module = f"tracestore.cli.{_COMMANDS[heading][cmd_name]}"
-            if not importlib.util.find_spec(module):
-                return None
             group = typer.main.get_group(importlib.import_module(module).app)
-            command: Any = group.commands.get(cmd_name)
-            if command is None:
-                return None
+            command: Any = group.commands[cmd_name]
             command.rich_help_panel = heading
             self.add_command(command, cmd_name)
         return self.commands.get(cmd_name)

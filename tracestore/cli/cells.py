@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from tracestore.cli.common import safe
+from tracestore.cli.text import one_line
 
 ABSENT = "·"
 
@@ -69,10 +69,6 @@ class Column:
 
 def sign_style(value: float) -> str:
     return "green" if value > 0 else "red" if value < 0 else "dim"
-
-
-def one_line(text: str) -> str:
-    return text if text.isprintable() else safe(text).replace("\n", "↵").replace("\t", " ")
 
 
 def width_of(text: str) -> int:

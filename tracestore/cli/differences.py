@@ -7,10 +7,10 @@ from typing import Any
 
 from rich.cells import chop_cells
 
-from tracestore.cli.cells import ABSENT, fit, one_line, width_of
-from tracestore.cli.common import safe
+from tracestore.cli.cells import ABSENT, fit, width_of
 from tracestore.cli.paging import page
 from tracestore.cli.screen import Screen
+from tracestore.cli.text import one_line, safe
 
 Row = dict[str, Any]
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from tracestore.cli.cells import ABSENT, fit, one_line, sign_style, width_of
+from tracestore.cli.cells import ABSENT, fit, sign_style, width_of
 from tracestore.cli.paging import page
 from tracestore.cli.screen import Screen
+from tracestore.cli.text import one_line
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -6,16 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tracestore.cli.common import (
-    AsJson,
-    Engine,
-    Output,
-    Ref,
-    note_written,
-    open_store,
-    print_json,
-    save,
-)
+from tracestore.cli.common import REF, AsJson, Engine, Output, Ref, open_store
+from tracestore.cli.output import note_written, print_json, save
 from tracestore.schema.canonical import encode, number_as_written
 
 app = typer.Typer()
@@ -34,10 +26,7 @@ _TREE = (
 @app.command()
 def log(
     ctx: typer.Context,
-    ref: Annotated[
-        str | None,
-        typer.Argument(metavar="REF", help="An event ID, BRANCH, BRANCH@STEP or BRANCH@cCALL."),
-    ] = None,
+    ref: Annotated[str | None, REF] = None,
     full: Annotated[bool, typer.Option("--full", help="Print every event whole.")] = False,
     follow: Annotated[
         bool,
@@ -59,7 +48,7 @@ def log(
 
     Example: tracestore log run-7@3
     """
-    from tracestore.cli.drawing import draw_log
+    from tracestore.cli.events import draw_log
 
     if follow:
         if output:
@@ -86,7 +75,7 @@ def show(ctx: typer.Context, ref: Ref, as_json: AsJson = False) -> None:
 
     Example: tracestore show 3fa9c1e07b52
     """
-    from tracestore.cli.drawing import draw_event
+    from tracestore.cli.events import draw_event
 
     event = open_store(ctx).show(ref)
     if as_json:
@@ -109,7 +98,7 @@ def tree(
 
     Example: tracestore tree run-7
     """
-    from tracestore.cli.drawing import draw_tree
+    from tracestore.cli.trees import draw_tree
 
     rows = open_store(ctx).tree(branch)
     if output:

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tracestore.cli import ingest_summary as summary
-from tracestore.cli.common import AsJson, note, open_store, print_json
+from tracestore.cli.common import AsJson, open_store
+from tracestore.cli.output import print_json
+from tracestore.cli.text import counted, note
 from tracestore.errors import InputError, TracestoreWarning
 
 if TYPE_CHECKING:
@@ -170,4 +172,4 @@ def _follow(reports: "Iterator[IngestReport]", as_json: bool) -> None:
                 else:
                     summary.say(f"{time.strftime('%H:%M:%S')}  {summary.growth(file)}")
     signal.signal(signal.SIGTERM, on_terminate)
-    note(f"Stopped after adding {summary.counted(added, 'event')}.")
+    note(f"Stopped after adding {counted(added, 'event')}.")

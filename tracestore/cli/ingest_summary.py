@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from tracestore.cli.common import note, print_json, safe
+from tracestore.cli.output import print_json
 from tracestore.cli.screen import Screen
+from tracestore.cli.text import counted, note, one_line
 
 if TYPE_CHECKING:
     from tracestore.api.annotating import AnnotateReport
@@ -37,7 +38,7 @@ def progress_bar() -> Iterator[Callable[[str, float], None] | None]:
         redirect_stdout=False,
     ) as bar:
         task = bar.add_task("", total=1)
-        yield lambda path, done: bar.update(task, description=_line(path)[-36:], completed=done)
+        yield lambda path, done: bar.update(task, description=one_line(path)[-36:], completed=done)
 
 
 def print_ingest(report: "IngestReport", as_json: bool) -> None:
@@ -97,7 +98,7 @@ def _footnotes(report: "IngestReport") -> Iterator[str]:
 
 def remarks(report: "IngestReport") -> Iterator[str]:
     """What belongs on standard error: all that was not stored, with the faults last."""
-    yield from _capped([f"skipped {_line(path)}: {why}" for path, why in report.skipped.items()])
+    yield from _capped([f"skipped {one_line(path)}: {why}" for path, why in report.skipped.items()])
     for file in report.files:
         yield from _capped([f"left out {error}" for error in file.bad_lines])
     yield from (f"error: {error}" for error in report.errors)
@@ -131,15 +132,7 @@ def print_annotate(report: "AnnotateReport", file: str, as_json: bool) -> None:
 
 
 def say(text: str) -> None:
-    print(_line(text), flush=True)
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 'es' if thing.endswith('ch') else 's'}"
-
-
-def _line(text: str) -> str:
-    return safe(text).replace("\n", "↵")
+    print(one_line(text), flush=True)
 
 
 def _capped(lines: list[str]) -> Iterator[str]:

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracestore.api import Store
-from tracestore.cli.common import AsJson, Ref, emit, note, open_store
+from tracestore.cli.common import AsJson, Ref, open_store
+from tracestore.cli.output import emit
+from tracestore.cli.text import note
 
 if TYPE_CHECKING:
     from tracestore.live import Phase, SweepReport

@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from tracestore.cli.common import Ref, open_store, print_json, safe
+from tracestore.cli.common import Ref, open_store
+from tracestore.cli.output import print_json
+from tracestore.cli.text import safe
 
 app = typer.Typer()
 

@@ -5,18 +5,9 @@ from typing import Annotated
 
 import typer
 
-from tracestore.cli.common import (
-    AsJson,
-    AsOf,
-    Engine,
-    Limit,
-    Output,
-    Where,
-    emit,
-    open_store,
-    save,
-)
+from tracestore.cli.common import AsJson, AsOf, Engine, Limit, Output, Where, open_store
 from tracestore.cli.layout import ROWS_IN_PANELS
+from tracestore.cli.output import emit, save
 
 app = typer.Typer()
 

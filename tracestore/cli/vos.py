@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from tracestore.cli import vos_report
-from tracestore.cli.common import AsJson, Engine, Output, Where, emit, note, open_store
+from tracestore.cli.common import AsJson, Engine, Output, Where, open_store
+from tracestore.cli.output import emit
+from tracestore.cli.text import note
 
 app = typer.Typer()
 vos = typer.Typer(

@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracestore.cli.common import emit, note, print_json, safe
+from tracestore.cli.output import emit, print_json
+from tracestore.cli.text import note, safe
 
 if TYPE_CHECKING:
     import pyarrow as pa

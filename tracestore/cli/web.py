@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tracestore.cli.common import note, open_store
+from tracestore.cli.common import open_store
+from tracestore.cli.text import note
 
 if TYPE_CHECKING:
     from tracestore.vos import Monitors

@@ -24,10 +24,15 @@ def read_view(
     kinds = {column: kind for column, kind in view.kinds.items() if column != "position"}
     query = snapshot.select(name, where, columns=kinds, order=_order(view, sort))
     if limit is not None:
-        if limit < 0:
-            raise InputError(f"a limit is a number of rows, 0 or more, not {limit}.")
-        query += f" LIMIT {min(limit, 2**62):d}"
+        query += f" LIMIT {checked_limit(limit):d}"
     return snapshot.table(query, kinds)
+
+
+def checked_limit(limit: int) -> int:
+    """A number of rows that 64 bits hold."""
+    if limit < 0:
+        raise InputError(f"a limit is a number of rows, 0 or more, not {limit}.")
+    return min(limit, 2**62)
 
 
 def conditions(where: str | None, *more: str | None, **equal: str | None) -> str | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tracestore.errors import InputError, StoreError
 from tracestore.query import arrow, search_index
-from tracestore.query.listing import conditions
+from tracestore.query.listing import checked_limit, conditions
 from tracestore.query.mistakes import nearest
 from tracestore.query.records import Record
 from tracestore.query.snapshot import Snapshot
@@ -44,9 +44,7 @@ def search(
         raise InputError("there is nothing to search for. Give some text.")
     if kind is not None and kind not in KINDS:
         raise InputError(f"there is no kind {kind!r}. {nearest(kind, KINDS)}")
-    if limit is not None and limit < 0:
-        raise InputError(f"a limit is a number of rows, 0 or more, not {limit}.")
-    hits = islice(_hits(snapshot, text, where, kind), limit)
+    hits = islice(_hits(snapshot, text, where, kind), limit and checked_limit(limit))
     call = f"search({text!r}, where={where!r}, kind={kind!r}, limit={limit!r})"
     return arrow.table(_COLUMNS, hits, snapshot.source(call))
 

@@ -37,11 +37,6 @@ class Snapshot:
         """Show only the runs that opened between two positions, and read no others."""
         self._runs = f"run = {first}" if first == last else f"run BETWEEN {first} AND {last}"
 
-    def hidden(self) -> set[int]:
-        return {
-            row["branch"] for row in self.records("SELECT branch FROM the_branches WHERE hidden")
-        }
-
     def source(self, query: str) -> dict[str, str]:
         """The metadata of a table made here."""
         return {arrow.QUERY: storable(query) or "", arrow.POSITION: str(self.position)}
@@ -82,7 +77,7 @@ class Snapshot:
             f"the_branches AS {self._hint} (SELECT * FROM ({self._branches}) b WHERE {self._runs})"
         ]
         parts += [f"{name} AS {inline} ({view.sql})" for name, view in used.items()]
-        if _first_word(query) != "select":
+        if not query.lstrip().lower().startswith("select"):
             query = f"SELECT * FROM ({query}\n) answer"  # It may have a WITH of its own.
         is_sqlite = self.transaction.dialect == "sqlite"
         functions = SqliteFunctions(self.transaction.driver) if is_sqlite else None
@@ -120,7 +115,3 @@ def batches(cursor: Any) -> Iterator[Sequence[Sequence[Any]]]:
 def literal(text: str) -> str:
     """Text as a constant in SQL."""
     return "'" + (storable(text) or "").replace("'", "''") + "'"
-
-
-def _first_word(query: str) -> str:
-    return query.lstrip()[:6].lower()

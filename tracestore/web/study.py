@@ -165,7 +165,7 @@ def _compared(store: Store, arms: list[str], where: str | None, wanted: str | No
             said.append(f"only {_MOST_COMPARED} arms are compared here. Use `tracestore compare`.")
         for arm in others[:_MOST_COMPARED]:
             try:
-                rows += [{"arm": arm, **store.compare(arm, baseline, where).to_pylist()[0]}]
+                rows += [{"arm": arm, **store.compare(arm, baseline, where=where).to_pylist()[0]}]
             except InputError as error:
                 said.append(f"{arm} is not compared: {error}")
     ends = [row[name] for row in rows for name in ("delta", "ci_low", "ci_high")]

@@ -1,0 +1,87 @@
+"""`retract` and `erase`."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from tracestore.cli.common import AsJson, open_store
+from tracestore.cli.output import print_json
+from tracestore.cli.text import counted, note, safe
+
+app = typer.Typer()
+
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Record why.")]
+
+
+@app.command()
+def retract(
+    ctx: typer.Context,
+    branches: Annotated[list[str] | None, typer.Argument(metavar="BRANCH...")] = None,
+    reason: Reason = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Show them again.")] = False,
+    listing: Annotated[bool, typer.Option("--list", help="List what is retracted.")] = False,
+) -> None:
+    """Hide branches and their descendants from every table. Nothing is removed.
+
+    Example: tracestore retract run-7 --reason "wrong system prompt"
+    """
+    if listing == bool(branches):
+        raise typer.BadParameter("name the branches, or give --list.")
+    store = open_store(ctx)
+    if not branches:
+        for event in store.retractions():
+            print(safe(f"{event['branch']}\t{event.get('at', '')}\t{event.get('reason', '')}"))
+    elif count := store.retract(*branches, reason=reason, undo=undo):
+        changed = counted(count, "branch")
+        note(f"Restored {changed}." if undo else f"Hid {changed}. --undo takes this back.")
+    else:
+        note("Nothing was hidden there." if undo else "That was hidden already.")
+
+
+@app.command()
+def erase(
+    ctx: typer.Context,
+    refs: Annotated[
+        list[str] | None, typer.Argument(metavar="REF...", help="The events that hold the secret.")
+    ] = None,
+    containing: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="Erase every payload that holds this; - reads standard input."
+        ),
+    ] = None,
+    part: Annotated[
+        Literal["body", "meta"] | None, typer.Option(help="Erase only the content, or only meta.")
+    ] = None,
+    reason: Reason = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a payload that leaked a secret, and every copy of it. This cannot be undone.
+
+    Example: tracestore erase 3fa9c1e07b52 --reason "an API key"
+    """
+    if bool(refs) == (containing is not None):
+        raise typer.BadParameter("name the events, or give --containing.")
+    if containing == "-":
+        containing = sys.stdin.read().rstrip("\r\n")
+    store = open_store(ctx)
+    erased = store.erase(
+        *refs or (), containing=containing, part=part, reason=reason, dry_run=dry_run
+    )
+    if as_json:
+        print_json(erased)
+    else:
+        for each in erased:
+            print(safe(f"{each['id'][:12]}  {each['part']} of {each['kind']} on {each['branch']}"))
+    payloads = counted(len(erased), "payload")
+    if dry_run or not erased:
+        note(f"This would erase {payloads}." if erased else "There is nothing left to erase.")
+        return
+    note(f"Erased {payloads}. Revoke the secret too: the source logs and backups still hold it.")
+    if store._database.dialect == "postgresql":
+        note(
+            "PostgreSQL keeps old row versions until VACUUM FULL is run on the table `packs`, and "
+            "more copies in its write-ahead log, archives and replicas."
+        )
