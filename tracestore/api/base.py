@@ -53,7 +53,7 @@ class StoreBase:
         from tracestore.store.writing import Writer
 
         options: dict[str, Any] = {"rescore": rescore, "infer_forks": infer_forks, "on_bad": on_bad}
-        with self._database.writing() as transaction:
+        with self._database.writing(bulk=True) as transaction:
             writer = Writer(transaction)
             loader = (
                 RenamingLoader(writer, prefix, rewrite, **options)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracestore.live.protocols import Call, Reply, Request
-from tracestore.store.database import open_database
+from tracestore.store.database import Write, open_database
 
 _CREATE = """CREATE TABLE IF NOT EXISTS tracestore_requests (
     key TEXT PRIMARY KEY, study TEXT NOT NULL, tokens BIGINT NOT NULL, reply TEXT NOT NULL)"""
@@ -46,14 +46,14 @@ class RequestCache:
         # It is no store, so it takes the store's connections and transactions without the checks.
         self._database._tables(create=True)
         self._transaction = self._database._transaction
-        with self._transaction(write=True) as transaction:
+        with self._transaction(Write()) as transaction:
             self._database._make_room(transaction)
             transaction.execute(_CREATE)
             transaction.execute(_CREATE_TOTALS)
 
     def get(self, key: str) -> Reply | None:
         """The stored reply, with its usage marked as replayed."""
-        with self._transaction(write=False) as transaction:
+        with self._transaction() as transaction:
             row = transaction.one("SELECT reply FROM tracestore_requests WHERE key = ?", key)
         if row is None:
             return None
@@ -65,14 +65,14 @@ class RequestCache:
     def put(self, key: str, reply: Reply) -> None:
         """Stores a reply and charges its tokens to the study, in one transaction."""
         text, cost = json.dumps(dataclasses.asdict(reply), default=float), tokens(reply.usage)
-        with self._transaction(write=True) as transaction:
+        with self._transaction(Write()) as transaction:
             transaction.execute(_PUT, key, self._study, cost, text)
             transaction.execute(_CHARGE, self._study, cost)
 
     def spent(self) -> int:
         """The tokens that the study has paid for, over all its sweeps and workers."""
         query = "SELECT tokens FROM tracestore_spending WHERE study = ?"
-        with self._transaction(write=False) as transaction:
+        with self._transaction() as transaction:
             return sum(int(row[0]) for row in transaction.rows(query, self._study))
 
     def close(self) -> None:

@@ -42,10 +42,20 @@ def encode(value: Any, *, sort: bool = True, numbers: Spelling = number) -> byte
     if _ORJSON_AGREES:
         try:
             prepared = _prepare(value, numbers, MAX_DEPTH)
-            return orjson.dumps(prepared, option=orjson.OPT_SORT_KEYS if sort else 0)
+            return orjson.dumps(prepared, None, orjson.OPT_SORT_KEYS if sort else 0)
         except (TypeError, ValueError):
             pass  # A lone surrogate, a very large integer, a subclass, or no JSON at all.
     return spell(value, sort=sort, numbers=numbers).encode()
+
+
+def encode_floatless(value: Any) -> bytes:
+    """`encode` for a value that is known to hold only objects, text, booleans and integers."""
+    if _ORJSON_AGREES:
+        try:
+            return orjson.dumps(value, None, orjson.OPT_SORT_KEYS)
+        except TypeError:
+            pass
+    return spell(value).encode()
 
 
 def decode(data: bytes | str) -> Any:

@@ -6,13 +6,14 @@ from hashlib import sha256
 from typing import Any
 
 from tracestore.errors import InputError
-from tracestore.schema.canonical import encode, number_as_written
+from tracestore.schema.canonical import encode, encode_floatless, number_as_written
 from tracestore.schema.identity import TOMBSTONE, body_digest, digest, event_id
 from tracestore.schema.kinds import BODY_FIELDS, DEFAULTS, LINKS, ORDERED_BODIES, Json, succeeded
 from tracestore.schema.times import normalize_time
 from tracestore.schema.validation import validate
 
 _AS_THEY_ARE = frozenset({"call_id", "tool", "model", "usage"})
+_COUNTS = frozenset({"input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens"})
 
 
 @dataclass(slots=True)
@@ -65,14 +66,16 @@ def draft(event: Any) -> Draft:
         body = encode(parts, sort=False, numbers=number_as_written)
         hashed = body_digest(kind, body)
     else:
-        body = encode(parts)
+        is_text = len(parts) == 1 and type(parts.get("content")) is str
+        body = encode_floatless(parts) if is_text else encode(parts)
         hashed = sha256(body).hexdigest()
     made = Draft(branch, kind, fields, "", body, hashed)
-    if "usage" in fields:
-        _tidy_usage(fields)
-    if not _AS_THEY_ARE.issuperset(fields):
+    usage = fields.get("usage")
+    if _AS_THEY_ARE.issuperset(fields) and (usage is None or (usage and _COUNTS.issuperset(usage))):
+        made.text = encode_floatless(fields).decode()
+    else:
         _tidy(made, fields)
-    made.text = encode(fields).decode()
+        made.text = encode(fields).decode()
     return made
 
 
@@ -95,6 +98,8 @@ def _tidy(made: Draft, fields: Json) -> None:
         setattr(made, f"{part}_digest", gone)
     if "at" in fields:
         fields["at"] = normalize_time(fields["at"])
+    if "usage" in fields:
+        _tidy_usage(fields)
     if "signals" in fields:
         _tidy_signals(fields)
     if kind == "outcome":

@@ -24,5 +24,5 @@ def digest(payload: bytes) -> str:
 
 def body_digest(kind: str, stored: bytes) -> str:
     """The digest of a body as it is stored, where `args` and `tools` keep the point of 1.0."""
-    may_differ = kind in ORDERED_BODIES and (b".0" in stored or b"e+" in stored)
+    may_differ = kind in ORDERED_BODIES and (stored.find(b".0") > 0 or stored.find(b"e+") > 0)
     return digest(canonical.encode(canonical.decode(stored), sort=False) if may_differ else stored)

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -32,6 +32,14 @@ class ReadOnlyError(StoreError):
     """This user, file or server allows reading only."""
 
 
+class Write(NamedTuple):
+    """How a write begins. `Database.writing` explains each field."""
+
+    asking: Sequence[str] = ()
+    patient: bool = True
+    bulk: bool = False
+
+
 class Database(ABC):
     """Where a store lives. Nothing is opened or created before the first transaction."""
 
@@ -50,21 +58,25 @@ class Database(ABC):
     def reading(self) -> AbstractContextManager[Transaction]:
         """A snapshot that no writer blocks."""
         self._check(create=False)
-        return self._transaction(write=False)
+        return self._transaction()
 
     @contextmanager
     def writing(
-        self, *, create: bool = True, asking: Sequence[str] = (), patient: bool = True
+        self,
+        *,
+        create: bool = True,
+        asking: Sequence[str] = (),
+        patient: bool = True,
+        bulk: bool = False,
     ) -> Iterator[Transaction]:
         """The sole right to write. All of it is on disk when the block ends, or none of it.
 
         `asking` lists the block's first queries, which a server answers as it grants the lock.
         Unless `patient`, it fails if another writer keeps the lock for more than a moment.
+        `bulk` prepares for inserting many rows.
         """
         self._check(create=create)
-        with self._transaction(
-            write=True, asking=(_VERSIONS, *asking), patient=patient
-        ) as transaction:
+        with self._transaction(Write((_VERSIONS, *asking), patient, bulk)) as transaction:
             self._versions(transaction)  # A later release may have upgraded it meanwhile.
             yield transaction
         if transaction.erased:
@@ -90,9 +102,7 @@ class Database(ABC):
         self._writing_thread = None
 
     @abstractmethod
-    def _begin(
-        self, connection: sa.Connection, *, write: bool, asking: Sequence[str], patient: bool
-    ) -> Transaction: ...
+    def _begin(self, connection: sa.Connection, write: Write | None) -> Transaction: ...
 
     @abstractmethod
     def _end(self, transaction: Transaction, *, write: bool) -> None: ...
@@ -132,14 +142,12 @@ class Database(ABC):
             raise self._explain(error) from None
 
     @contextmanager
-    def _transaction(
-        self, *, write: bool, asking: Sequence[str] = (), patient: bool = True
-    ) -> Iterator[Transaction]:
+    def _transaction(self, write: Write | None = None) -> Iterator[Transaction]:
         if write and self._writing_thread == threading.get_ident():
             raise StoreError("a write inside another would wait forever. Let the first one end.")
         # The pool rolls back whatever is left when the connection returns to it.
         with self._connection() as connection:
-            transaction = self._begin(connection, write=write, asking=asking, patient=patient)
+            transaction = self._begin(connection, write)
             try:
                 if write:
                     self._writing_thread = threading.get_ident()
@@ -147,7 +155,7 @@ class Database(ABC):
             finally:
                 if write:
                     self._writing_thread = None
-            self._end(transaction, write=write)
+            self._end(transaction, write=write is not None)
 
     def _check(self, *, create: bool) -> None:
         if self._checked:
@@ -159,7 +167,7 @@ class Database(ABC):
                 "or name another with --store."
             )
         if tables:
-            with self._transaction(write=False) as transaction:
+            with self._transaction() as transaction:
                 due = self._is_behind(transaction, tables)
         if not tables or due:
             self._prepare(exists=bool(tables))
@@ -169,7 +177,7 @@ class Database(ABC):
         from tracestore.store.upgrading import create, upgrade
 
         try:
-            with self._transaction(write=True) as transaction:
+            with self._transaction(Write()) as transaction:
                 # Another process may have had the lock first, and done the work.
                 self._make_room(transaction)
                 if not (tables := transaction.tables()):

@@ -10,6 +10,7 @@ from tracestore.schema.kinds import NOTES, OPENINGS
 from tracestore.schema.references import Place
 from tracestore.schema.transcript import Transcript
 from tracestore.store.branches import rank
+from tracestore.store.drafting import drafted
 from tracestore.store.erasing import mark_erased
 from tracestore.store.placing import NameTakenError, Placer
 from tracestore.store.reading import Line
@@ -59,6 +60,7 @@ class Loader(Placer):
     ) -> None:
         super().__init__(writer)
         self.splicer = Splicer(writer, self.prefix, infer=infer_forks)
+        self._draft: Callable[[Any], Draft] = draft
         self._rescore, self._on_bad = rescore, on_bad
         self._outcomes: dict[str, int] = {}
         self._outranked: dict[str, tuple[Draft, Row]] = {}
@@ -72,8 +74,7 @@ class Loader(Placer):
 
     def load(self, items: Iterable[Any], line: Callable[[], int]) -> Loaded:
         before = self.writer.position
-        for item in items:
-            self._add(item, line())
+        self._add_all(items, line)
         self._ended = True
         while self._waiting:
             self._release_waiting()
@@ -85,6 +86,14 @@ class Loader(Placer):
         added, opened = self.writer.position - before, self.opened
         present = max(self._placed - added, 0)  # The writer may add erasures of its own.
         return Loaded(opened["run"], opened.total(), added, present, self._skipped_links)
+
+    def _add_all(self, items: Iterable[Any], line: Callable[[], int]) -> None:
+        for batch in drafted(items, line, self._draft):
+            for item, number in batch:
+                if type(item) is Draft:
+                    self._offer(self._counted(item), number)
+                else:
+                    self._add(item, number)
 
     def _add(self, item: Any, line: int) -> None:
         try:
@@ -99,9 +108,6 @@ class Loader(Placer):
             if type(item) is dict and item.get("kind") in tuple(OPENINGS):
                 self._broken.add(f"{self.prefix}{item.get('branch')}")
             self._refuse(error, line)
-
-    def _draft(self, event: Any) -> Draft:
-        return draft(event)
 
     def _counted(self, event: Draft) -> Draft:
         """Count outcomes as they are read, since they may be placed in another order."""
@@ -120,8 +126,7 @@ class Loader(Placer):
             return
         try:
             if isinstance(item, Transcript):
-                for event in self._splice(item):
-                    self._add(event, line)
+                self._add_transcript(item, line)
                 return
             if item.kind in OPENINGS:
                 self._broken.discard(name)
@@ -143,6 +148,9 @@ class Loader(Placer):
             if not self._placed % _BATCH_EVENTS or self.writer.is_full:
                 self.writer.release()
                 self._located.clear()
+
+    def _add_transcript(self, transcript: Transcript, line: int) -> None:
+        self._add_all(self._splice(transcript), lambda: line)
 
     def _splice(self, transcript: Transcript) -> list[dict[str, Any]]:
         if transcript.parent is not None:

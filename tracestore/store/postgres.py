@@ -19,7 +19,7 @@ from psycopg.pq import TransactionStatus
 
 from tracestore.errors import StoreError
 from tracestore.store.addresses import read_address
-from tracestore.store.database import LOG_TABLES, Database, ReadOnlyError
+from tracestore.store.database import LOG_TABLES, Database, ReadOnlyError, Write
 from tracestore.store.transactions import Transaction
 
 _COPY_FROM_ROWS = 8
@@ -178,7 +178,7 @@ class Postgres(Database):
 
     def after_bulk_load(self) -> None:
         """Without statistics the planner may read a whole table for one prefix."""
-        with self._transaction(write=True) as transaction:
+        with self._transaction(Write()) as transaction:
             sizes = transaction.one(
                 "SELECT reltuples, (SELECT max(position) FROM log) FROM pg_class "
                 "WHERE oid = 'log'::regclass"
@@ -200,11 +200,10 @@ class Postgres(Database):
                 cure = "Check the URL, and that the server is running."
             raise StoreError(f"cannot connect to {self.name}: {reason}. {cure}") from None
 
-    def _begin(
-        self, connection: sa.Connection, *, write: bool, asking: Sequence[str], patient: bool
-    ) -> Transaction:
+    def _begin(self, connection: sa.Connection, write: Write | None) -> Transaction:
         statements = self._begin_writing if write else self._begin_reading
-        if not patient:
+        asking = write.asking if write else ()
+        if write and not write.patient:
             statements = statements.replace(";", "; SET LOCAL lock_timeout = '250ms';", 1)
         transaction = PostgresTransaction(connection)
         try:
@@ -233,7 +232,7 @@ class Postgres(Database):
         return bool(driver.info.transaction_status == TransactionStatus.IDLE)
 
     def _tables(self, *, create: bool) -> set[str]:
-        with self._transaction(write=False) as transaction:
+        with self._transaction() as transaction:
             query = "SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = ?"
             if transaction.one(query, self.schema) == (False,):
                 raise StoreError(

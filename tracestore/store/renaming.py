@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from tracestore.schema.drafts import Draft
+from tracestore.schema.drafts import Draft, draft
 from tracestore.schema.kinds import Json
 from tracestore.schema.references import Place, check_name, looks_like_id
 from tracestore.schema.transcript import Transcript
@@ -23,12 +23,13 @@ class RenamingLoader(Loader):
             check_name(prefix)
         self.prefix, self._rewrite = prefix, rewrite
         super().__init__(writer, **options)
+        self._draft = self._draft_changed
         self._renamed: dict[bytes, bytes] = {}
         self._original: dict[bytes, bytes] = {}
 
-    def _draft(self, event: Any) -> Draft:
-        original = super()._draft(event)
-        changed = super()._draft(self._rewrite(event)) if self._rewrite else copy.copy(original)
+    def _draft_changed(self, event: Any) -> Draft:
+        original = draft(event)
+        changed = draft(self._rewrite(event)) if self._rewrite else copy.copy(original)
         changed.branch, changed.original = self.prefix + original.branch, original
         return changed
 

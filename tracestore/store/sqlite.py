@@ -18,7 +18,7 @@ import sqlalchemy as sa
 import zstandard
 
 from tracestore.errors import StoreError, TracestoreWarning
-from tracestore.store.database import LOG_TABLES, Database, ReadOnlyError
+from tracestore.store.database import LOG_TABLES, Database, ReadOnlyError, Write
 from tracestore.store.files import is_writable, network_file_system, stamp
 from tracestore.store.transactions import Transaction
 
@@ -26,7 +26,7 @@ _CACHE_KIB = 128 * 1024
 _WAIT_SECONDS = 0.25
 _PURGE_WAIT_SECONDS = 10.0
 _SMALLEST_PAGE = 512
-_ROWS_AT_ONCE = 25
+_ROWS_AT_ONCE = 100
 _SETTINGS = (
     "synchronous = EXTRA",  # As FULL, but with a rollback journal the folder is synced too.
     "fullfsync = ON",  # On macOS a plain sync stops at the drive's cache.
@@ -55,13 +55,17 @@ class SqliteTransaction(Transaction):
         self.driver.executemany(statement, rows)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        # Many rows to a statement cost less. OR FAIL spares a journal for each statement.
+        # Many rows to a statement cost less.
         whole = len(rows) - len(rows) % _ROWS_AT_ONCE
         if whole:
             marks = ", ".join([f"({', '.join('?' * len(columns))})"] * _ROWS_AT_ONCE)
             statement = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) VALUES {marks}"
             for start in range(0, whole, _ROWS_AT_ONCE):
-                self.driver.execute(statement, [*chain(*rows[start : start + _ROWS_AT_ONCE])])
+                values = [*chain(*rows[start : start + _ROWS_AT_ONCE])]
+                if table == "log":  # The driver seeks an adapter for bytes, but not for these.
+                    ids = slice(columns.index("id"), None, len(columns))
+                    values[ids] = map(bytearray, values[ids])
+                self.driver.execute(statement, values)
         super().insert(table, columns, rows[whole:])
 
     def compress(self, pack: bytes) -> bytes:
@@ -175,9 +179,7 @@ class Sqlite(Database):
     def _has_journal(self) -> bool:
         return self._wal.exists() or Path(f"{self.path}-journal").exists()
 
-    def _begin(
-        self, connection: sa.Connection, *, write: bool, asking: Sequence[str], patient: bool
-    ) -> Transaction:
+    def _begin(self, connection: sa.Connection, write: Write | None) -> Transaction:
         transaction = SqliteTransaction(connection)
         frozen_at = transaction.driver.frozen_at
         if frozen_at and (write or frozen_at != stamp(self.path) or self._has_journal()):
@@ -188,7 +190,15 @@ class Sqlite(Database):
             _patiently(transaction.driver, "PRAGMA schema_version")  # Takes the snapshot.
         elif transaction.driver.frozen_at:
             raise self._read_only()
-        elif patient:
+        elif write.bulk:
+            # A statement journals a page of the ID index for each row. In a file, that would take
+            # twice as long as the insert. Only BEGIN reads the setting, so sorts can still spill.
+            transaction.execute("PRAGMA temp_store = MEMORY")
+            try:
+                _patiently(transaction.driver, "BEGIN IMMEDIATE")
+            finally:
+                transaction.execute("PRAGMA temp_store = DEFAULT")
+        elif write.patient:
             _patiently(transaction.driver, "BEGIN IMMEDIATE")
         else:
             transaction.execute("BEGIN IMMEDIATE")
@@ -209,7 +219,7 @@ class Sqlite(Database):
                 return set()
         elif not self.path.is_file() or 0 < self.path.stat().st_size < _SMALLEST_PAGE:
             raise self._not_a_store()  # SQLite would take a file of one byte for an empty one.
-        with self._transaction(write=False) as transaction:
+        with self._transaction() as transaction:
             found = transaction.tables()
         if "tracestore_versions" in found or (create and not found):
             self._choose_journal(new=not found)
