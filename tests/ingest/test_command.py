@@ -133,7 +133,7 @@ def test_skip_bad_passes_over_records_that_stop_the_importer(store, logs, indepe
 
     records = [{"id": name, "score": 1} if name in "ad" else {"id": name} for name in "abcde"]
     (path := logs / "log").write_text(dump(records))
-    format = Format("mine", "", lambda _: 0.0, read, independent)
+    format = Format("mine", lambda _: 0.0, read, independent=independent)
     [report] = store.ingest(path, format=format, skip_bad=True).files
     assert rows(store, "branch") == [("a",), ("d",)]
     assert len(report.bad_lines) == 3
@@ -227,7 +227,7 @@ def test_a_package_adds_a_format_through_an_entry_point(cli, logs, tmp_path, mon
         "def read(source):\n"
         "    source.unknown('doodle')\n"
         "    return [{'branch': 'a', 'kind': 'run', 'task': source.text()}]\n"
-        "FORMAT = Format('tally', '', lambda sample: sample.text.startswith('||||'), read)\n"
+        "FORMAT = Format('tally', lambda sample: sample.text.startswith('||||'), read)\n"
     )
     (info := tmp_path / "tally-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: tally\nVersion: 1\n")

@@ -15,7 +15,7 @@ from tracestore.ingest import Format, limits
 from tracestore.ingest.documents import Scanner
 from tracestore.ingest.log import open_log
 
-RECORDS = Format("records", "whatever the file holds", lambda _: 0.0, lambda s: s.records())
+RECORDS = Format("records", lambda _: 0.0, lambda s: s.records())
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def test_an_array_under_a_key_is_streamed_apart_from_its_header(read):
 
     document = {"before": 1, "runs": [{"n": 1}, {"n": 2}], "after": [2]}
     for name, data in variants(json.dumps(document).encode()).items():
-        found = read(data, Format("keyed", "", lambda _: 0.0, reader))
+        found = read(data, Format("keyed", lambda _: 0.0, reader))
         assert found == [{"before": 1, "after": [2]}, {"n": 1}, {"n": 2}], name
 
 

@@ -75,7 +75,7 @@ def test_the_warning_names_the_line_but_not_the_secret(cli, tmp_path):
 def test_the_warning_looks_inside_archives(store, tmp_path):
     with zipfile.ZipFile(path := tmp_path / "log.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("events", json.dumps(said(KEY)))
-    zipped = Format("zip", "", bool, lambda s: json.loads(zipfile.ZipFile(s.open()).read("events")))
+    zipped = Format("zip", bool, lambda s: json.loads(zipfile.ZipFile(s.open()).read("events")))
     with pytest.warns(TracestoreWarning, match="--redact"):
         store.ingest(path, format=zipped)
 

@@ -52,7 +52,7 @@ def test_a_reply_that_was_held_back_is_fetched_once_it_is_old(store, tmp_path):
             yield {"branch": "a", "kind": "action"}
 
     path = write_lines(tmp_path / "log", run_of("a"))
-    options = Options(Format("slow", "", bool, read))
+    options = Options(Format("slow", bool, read))
     watcher = Watcher([str(path)], None, partial(store._load), options, lambda: now)
     with pytest.warns(TracestoreWarning, match="held back"):
         assert [watcher.look().added for _ in range(2)] == [8, 0]

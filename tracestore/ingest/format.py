@@ -1,8 +1,7 @@
 """What an importer is given, and what it gives back."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Protocol
 
 from tracestore.schema.transcript import Transcript
@@ -28,11 +27,11 @@ class Source(Protocol):
     Each way of reading starts from the top, so a reader may make two passes.
     """
 
-    @property
-    def path(self) -> Path: ...
-
     line: int
     """Where the current record starts. Errors name it; a reader that buffers may set it back."""
+
+    def __fspath__(self) -> str:
+        """The file as it lies on disk, for a library that opens it itself."""
 
     def records(self, key: str | None = None) -> Iterator[Any]:
         """Stream the lines of JSON Lines, the items of a top-level array, or a lone document.
@@ -42,9 +41,6 @@ class Source(Protocol):
 
     def header(self, key: str) -> dict[str, Any]:
         """The first top-level object without `key`, whose array is never held in memory."""
-
-    def is_array(self) -> bool:
-        """Whether the file is one top-level JSON array."""
 
     def is_json(self) -> bool:
         """Whether the file starts as JSON or JSON Lines, rather than as other text."""
@@ -70,9 +66,8 @@ class Format:
     """A log format. Each module in `tracestore.ingest.formats` has one, called `FORMAT`."""
 
     name: str
-    description: str
     detect: Callable[[Sample], float]
     """From 0 to 1. The highest score from 0.5 wins; a lower one makes the nearest match."""
     read: Callable[[Source], Iterable[Item]]
-    independent: bool = False
+    independent: bool = field(default=False, kw_only=True)
     """Whether each record is read without regard to earlier ones. It speeds up `--skip-bad`."""

@@ -74,7 +74,7 @@ def _user_format(file: Path, function: str) -> Format:
         return reader
     if not callable(reader):
         raise InputError(f"it defines no function {function!r}. Check --from.", str(file))
-    return Format(f"{file.name}:{function}", "your own reader", undetectable, reader)
+    return Format(f"{file.name}:{function}", undetectable, reader)
 
 
 def undetectable(sample: Sample) -> float:

@@ -87,9 +87,6 @@ class FileSource:
                 scanner.value()
         return fields
 
-    def is_array(self) -> bool:
-        return self.layout is Layout.ARRAY
-
     def is_json(self) -> bool:
         return self.layout not in (Layout.TEXT, Layout.BINARY)
 

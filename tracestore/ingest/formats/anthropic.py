@@ -96,6 +96,4 @@ def _transcript(source: Source, whole: Json) -> Transcript:
     return attempt(source, "anthropic", record, events, ["system", "messages", *used], **run)
 
 
-FORMAT = Format(
-    "anthropic", "Anthropic Messages requests and replies", detect, read, independent=True
-)
+FORMAT = Format("anthropic", detect, read, independent=True)

@@ -52,4 +52,4 @@ def _interactions(source: Source) -> Iterator[tuple[int, str, str]]:
         line += text.count("\n", heading.start(), end)
 
 
-FORMAT = Format("appworld", "AppWorld's environment_io.md", detect, read)
+FORMAT = Format("appworld", detect, read)

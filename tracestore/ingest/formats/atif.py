@@ -192,6 +192,4 @@ def _observations(kept: Json, calls: list[str], place: int) -> list[Json]:
     return events
 
 
-FORMAT = Format(
-    "atif", "Agent Trajectory Interchange Format (Harbor)", detect, read, independent=True
-)
+FORMAT = Format("atif", detect, read, independent=True)

@@ -176,4 +176,4 @@ def _add_run_cost(events: list[Json], stats: Json) -> None:
         add_meta(actions[-1], {"cost_covers": "run"})
 
 
-FORMAT = Format("mini-swe-agent", "mini-swe-agent trajectories", detect, read)
+FORMAT = Format("mini-swe-agent", detect, read)

@@ -20,4 +20,4 @@ def read(source: Source) -> Iterator[Any]:
     return source.records()
 
 
-FORMAT = Format("native", "tracestore's own events", detect, read)
+FORMAT = Format("native", detect, read)

@@ -31,6 +31,4 @@ def read(source: Source) -> Iterator[Item]:
         yield chat_transcript(source, "chat", record)
 
 
-FORMAT = Format(
-    "openai-chat", "OpenAI chat messages, one transcript per record", detect, read, independent=True
-)
+FORMAT = Format("openai-chat", detect, read, independent=True)

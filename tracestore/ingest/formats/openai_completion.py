@@ -145,4 +145,4 @@ def _assembled(streamed: Json) -> Json:
     return streamed
 
 
-FORMAT = Format("openai-completion", "OpenAI completions, with log-probabilities", detect, read)
+FORMAT = Format("openai-completion", detect, read)

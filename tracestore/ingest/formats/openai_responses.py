@@ -132,10 +132,4 @@ def _output(response: Json, run: Json, instructions: Any) -> list[Json]:
     return events
 
 
-FORMAT = Format(
-    "openai-responses",
-    "OpenAI Responses items, and NeMo Gym rollouts",
-    detect,
-    read,
-    independent=True,
-)
+FORMAT = Format("openai-responses", detect, read, independent=True)

@@ -77,6 +77,4 @@ def _record(turns: list[tuple[str, list[str]]]) -> Json:
     return {"messages": messages}
 
 
-FORMAT = Format(
-    "react", "ReAct runs, as chat messages or plain text", detect, read, independent=True
-)
+FORMAT = Format("react", detect, read, independent=True)

@@ -138,4 +138,4 @@ def _results(value: Any, previous: Json) -> list[Any]:
     return [value]
 
 
-FORMAT = Format("sharegpt", "ShareGPT conversations", detect, read, independent=True)
+FORMAT = Format("sharegpt", detect, read, independent=True)

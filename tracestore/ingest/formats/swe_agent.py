@@ -182,4 +182,4 @@ def _usage(stats: Json) -> Json | None:
     return rest(usage, ()) if any(usage.values()) else None
 
 
-FORMAT = Format("swe-agent", "SWE-agent trajectories", detect, read)
+FORMAT = Format("swe-agent", detect, read)

@@ -151,4 +151,4 @@ def _account(action: Json, meta: Json, model: str | None) -> None:
     action |= rest(known, ())
 
 
-FORMAT = Format("tau2-bench", "tau2-bench results", detect, read)
+FORMAT = Format("tau2-bench", detect, read)

@@ -67,4 +67,4 @@ def _trial(source: Source, record: Json) -> Transcript:
     return transcript
 
 
-FORMAT = Format("tau-bench", "tau-bench results", detect, read, independent=True)
+FORMAT = Format("tau-bench", detect, read, independent=True)

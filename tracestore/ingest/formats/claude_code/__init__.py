@@ -29,4 +29,4 @@ def read(source: Source) -> Iterator[Json]:
     yield from sessions.finish()
 
 
-FORMAT = Format("claude-code", "Claude Code sessions and stream-json output", detect, read)
+FORMAT = Format("claude-code", detect, read)

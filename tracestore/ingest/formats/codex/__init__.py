@@ -72,4 +72,4 @@ def _rollout_events(lines: Iterable[Json], source: Source) -> Iterator[Json]:
         yield from thread.close()
 
 
-FORMAT = Format("codex", "Codex CLI rollouts and exec --json output", detect, read)
+FORMAT = Format("codex", detect, read)

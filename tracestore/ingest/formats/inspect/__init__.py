@@ -37,4 +37,4 @@ def read(source: Source) -> Iterator[Json]:
         source.warn("the log holds no samples")
 
 
-FORMAT = Format("inspect", "Inspect logs, as .eval or JSON", detect, read)
+FORMAT = Format("inspect", detect, read)

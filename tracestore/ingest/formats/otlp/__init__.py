@@ -57,4 +57,4 @@ def _batches(source: Source, keys: list[str]) -> Iterator[Json]:
             yield from (batch for key in _KEYS for batch in objects(wrapped.get(key)))
 
 
-FORMAT = Format("otlp", "OpenTelemetry traces with GenAI or OpenInference spans", detect, read)
+FORMAT = Format("otlp", detect, read)
