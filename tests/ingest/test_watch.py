@@ -31,6 +31,14 @@ def test_a_half_written_line_is_stored_once_when_complete(store, tmp_path):
     assert [next(looks).added, next(looks).added] == [1, 0]
 
 
+def test_watching_takes_the_options_of_ingest(store, tmp_path):
+    path = write_lines(tmp_path / "a.jsonl", run_of("a"))
+    next(store.watch(path, prefix="x/", labels={"agent": "mine"}))
+    assert store.show("x/a@e0")["agent"] == "mine"
+    with pytest.raises(TypeError, match="prefx"):
+        store.watch(path, prefx="x/")
+
+
 def test_a_fault_is_reported_and_the_file_is_tried_again(store, tmp_path):
     (logs := tmp_path / "logs").mkdir()
     write_lines(logs / "b", on("b", {"kind": "continuation", "from": "a@1"}))

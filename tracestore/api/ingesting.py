@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tracestore.api.recording import Recorder
     from tracestore.ingest import Format, IngestReport
     from tracestore.ingest.batch import Progress
+    from tracestore.ingest.importing import Load, Options
 
 StrPath = str | os.PathLike[str]
 
@@ -34,8 +35,9 @@ class Ingesting(Writing):
         """Import files, folders, other stores, or `-` for standard input, each whole or not at all.
 
         `labels` gives runs a benchmark, agent, arm and so on. `redact` masks common credentials
-        and, if it lists regular expressions, their matches too. A broken file does not stop the
-        others: `IngestError` is raised at the end, and carries the report.
+        and, if it lists regular expressions, their matches too. `progress` is told the file being
+        read and the share that is done. The other options are the command's flags. A broken file
+        does not stop the others: `IngestError` is raised at the end, and carries the report.
         """
         from tracestore.api.merging import find_sources
         from tracestore.ingest.batch import Batch
@@ -43,9 +45,17 @@ class Ingesting(Writing):
         from tracestore.ingest.report import IngestError
 
         names = _names(paths, urls=True)
-        options = Options.checked(format, prefix, skip_bad, labels, redact)
-        load = partial(self._load, prefix=prefix, rescore=rescore, infer_forks=infer_forks)
-        report = Batch(find_sources(names, self._database.path), load, options, progress).run()
+        options = Options.checked(
+            format,
+            prefix,
+            labels,
+            redact,
+            rescore=rescore,
+            infer_forks=infer_forks,
+            skip_bad=skip_bad,
+        )
+        sources = find_sources(names, self._database.path)
+        report = Batch(sources, self._loader(options), options, progress).run()
         if report.added:
             self._loaded_in_bulk()
         if not report.files and not report.errors and any(map(os.path.isdir, names)):
@@ -56,27 +66,18 @@ class Ingesting(Writing):
         return report
 
     def watch(
-        self,
-        *paths: StrPath,
-        interval: float = 1.0,
-        format: "str | Format | None" = None,
-        prefix: str = "",
-        rescore: bool = False,
-        infer_forks: bool = False,
-        skip_bad: bool = False,
-        labels: Mapping[str, str | int] | None = None,
-        redact: bool | str | Sequence[str] = False,
+        self, *paths: StrPath, interval: float = 1.0, **options: Any
     ) -> "Iterator[IngestReport]":
         """Follow files and folders as they grow, looking every `interval` seconds.
 
-        It yields a report for each look, without end. Faults are in the report, not raised.
+        It takes the options of `ingest`, except `progress`, and yields a report for each look,
+        without end. Faults are in the report, not raised.
         """
         from tracestore.ingest.importing import Options
         from tracestore.ingest.watching import follow
 
-        options = Options.checked(format, prefix, skip_bad, labels, redact)
-        load = partial(self._load, prefix=prefix, rescore=rescore, infer_forks=infer_forks)
-        return follow(_names(paths), self._database.path, load, options, interval)
+        checked = Options.checked(**options)
+        return follow(_names(paths), self._database.path, self._loader(checked), checked, interval)
 
     def annotate(
         self, path: StrPath, *, columns: Mapping[str, str] | None = None
@@ -114,6 +115,14 @@ class Ingesting(Writing):
             state = require_line(reader, branch).state
             head = reader.row(state.head).id.hex()
         return Recorder(self.append, branch, head, scored=state.score is not None)
+
+    def _loader(self, options: "Options") -> "Load":
+        return partial(
+            self._load,
+            prefix=options.prefix,
+            rescore=options.rescore,
+            infer_forks=options.infer_forks,
+        )
 
 
 def _names(paths: Sequence[StrPath], *, urls: bool = False) -> list[str]:

@@ -49,15 +49,18 @@ class Options:
     labels: Mapping[str, str | int] = field(default_factory=dict)
     redact: Sequence[str] | None = None
     """The user's own patterns; None to mask nothing at all."""
+    prefix: str = ""
+    rescore: bool = False
+    infer_forks: bool = False
 
     @classmethod
     def checked(
         cls,
-        format: str | Format | None,
-        prefix: str,
-        skip_bad: bool,
-        labels: Mapping[str, str | int] | None,
-        redact: bool | str | Sequence[str],
+        format: str | Format | None = None,
+        prefix: str = "",
+        labels: Mapping[str, str | int] | None = None,
+        redact: bool | str | Sequence[str] = False,
+        **switches: bool,
     ) -> Self:
         """Options as users give them. A fault in one shows before any file is read."""
         if prefix:
@@ -67,7 +70,8 @@ class Options:
             patterns = () if redact is True else (redact,) if isinstance(redact, str) else redact
             Redactor(patterns)
         found = find_format(format) if isinstance(format, str) else format
-        return cls(found, skip_bad, checked_labels(labels or {}), patterns)
+        labels = checked_labels(labels or {})
+        return cls(found, labels=labels, redact=patterns, prefix=prefix, **switches)
 
 
 class Import:
