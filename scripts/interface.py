@@ -54,13 +54,13 @@ def tables() -> Iterator[str]:
                 "search": store.search("Friday"),
                 "sot_summary": store.sot_summary(),
                 "stats": store.stats(),
+                "tree": store.tree(),
                 "views": store.views(),
             }
         for name, table in results.items():
             columns[f"table {name}"] = [f"{field.name}:{field.type}" for field in table.schema]
         columns["keys erase"] = list(store.erase("trip-1@1", dry_run=True)[0])
         columns["keys preferences"] = list(next(store.preferences()))
-        columns["keys tree"] = list(store.tree()[0])
     return (f"{name}: {' '.join(listed)}" for name, listed in columns.items())
 
 

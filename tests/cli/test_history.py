@@ -34,6 +34,34 @@ def test_the_tree_orders_forks_by_step(forked, cli):
     assert [row["level"] for row in cli("tree", "--json").json] == [0, 1, 2, 1]
 
 
+@pytest.mark.both_databases
+def test_a_sub_agent_hangs_from_the_branch_that_started_it(forked, cli):
+    forked.append(run_of("other", 1) + run_of("helper", 2, 1, spawned_by="a@c2", task="find"))
+    forked.append(run_of("inner", 1, spawned_by="helper@c1"))
+    forked.fork("helper@1", arm="retry", name="again")
+
+    def levels(branch=None):
+        return [f"{row['level']} {row['branch']}" for row in forked.tree(branch).to_pylist()]
+
+    assert [" ".join(line[13:].split()) for line in cli("tree", "a").out.splitlines()] == [
+        "3 steps 0 a read",
+        "├ @1 critic 1 +1 b",
+        "│ └ @1 deep - d",
+        "├ @2 (sub-agent) 1 helper",
+        "│ ├ @1 (sub-agent) - inner",
+        "│ └ @1 retry - again",
+        "└ @2 late - c",
+    ]
+    assert levels() == [*levels("a"), "0 other"]
+    assert levels("again") == ["0 helper", "1 inner", "1 again"]
+    helper = cli("tree", "--json").json[3]
+    assert (helper["parent"], helper["delta"], helper["task"]) == (None, None, "find")
+    assert forked.show(helper["spawned_by"])["call_id"] == "c2"
+    forked.retract("a")
+    assert levels("a") == []
+    assert levels() == ["0 other", *levels("helper")]
+
+
 def test_log_and_show_as_json_and_parquet(forked, cli, tmp_path):
     events = cli("log", "b", "--json").json
     assert events == forked.log("b")
@@ -67,7 +95,7 @@ def test_a_log_has_a_column_for_every_field_of_a_path(forked, cli, tmp_path, eng
 
 
 def test_a_tree_has_its_columns_even_when_empty(forked, cli, tmp_path):
-    path, rows = tmp_path / "tree.parquet", forked.tree()
+    path, rows = tmp_path / "tree.parquet", forked.tree().to_pylist()
     assert cli("tree", "-o", path).status == 0
     assert pq.read_table(path).to_pylist() == rows
     forked.retract("a")

@@ -1,4 +1,4 @@
-"""Questions that take more than a view: comparisons, revisions, search, diffs and totals."""
+"""Questions that take more than a view: comparisons, revisions, search, diffs, trees and totals."""
 
 from typing import TYPE_CHECKING
 
@@ -79,6 +79,18 @@ class Analysis(Querying):
 
         with self._reader() as reader:
             return diff(reader, a, b)
+
+    def tree(self, branch: str | None = None) -> "pa.Table":
+        """Every run, or the one that holds `branch`, with its forks and sub-agents, depth first.
+
+        `level` is a row's depth in the tree. A sub-agent has no `parent`, but `spawned_by`.
+        """
+        from tracestore.query import arrow
+        from tracestore.query.tree import COLUMNS, tree
+
+        with self._snapshot() as snapshot:
+            rows = tree(snapshot.reader, branch)
+            return arrow.table(COLUMNS, rows, snapshot.source(f"tree({branch!r})"))
 
     def stats(self, *, as_of: int | None = None) -> "pa.Table":
         """One row of what the store holds. `position` is what `as_of` takes to return here."""

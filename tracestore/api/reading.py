@@ -34,14 +34,6 @@ class Reading(StoreBase):
 
         return Replay(self.log(ref))
 
-    def tree(self, branch: str | None = None) -> list[dict[str, Any]]:
-        """The forks of every run, or of the run that holds `branch`: a row each, depth first."""
-        from tracestore.query.tree import tree
-
-        with self._reader() as reader:
-            holder = None if branch is None else reader.line_of(resolve(reader, branch).branch)
-            return list(tree(reader, holder.state.run if holder else None))
-
     def events(self, branch: str) -> list[dict[str, Any]]:
         """A branch's own events, then its outcomes and the annotations on those events."""
         with self._reader() as reader:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tracestore.cli.common import REF, AsJson, Engine, Output, Ref, open_store
-from tracestore.cli.output import note_written, print_json, save
+from tracestore.cli.output import emit, note_written, print_json, save
 from tracestore.schema.canonical import encode, number_as_written
 
 app = typer.Typer()
@@ -16,10 +16,6 @@ _LOG = (
     "id parent branch kind step:integer at task benchmark agent group variant arm draw:integer "
     "tools spawned_by from inferred:boolean role content reasoning workflow model logprobs signals "
     "call_id tool args by error granted realized status usage meta erased"
-)
-_TREE = (
-    "branch parent level:integer fork_step:integer arm draw:integer task head steps:integer "
-    "score:real success:boolean delta:real"
 )
 
 
@@ -62,7 +58,7 @@ def log(
     elif ref is None or after:
         raise typer.BadParameter("--after needs --follow." if after else "give a REF, or --follow.")
     elif output:
-        _save(open_store(ctx).log(ref), _LOG, output, engine)
+        _save(open_store(ctx).log(ref), output, engine)
     elif as_json:
         print_json(open_store(ctx).log(ref))
     else:
@@ -94,27 +90,25 @@ def tree(
     output: Output = None,
     engine: Engine = "pyarrow",
 ) -> None:
-    """Draw the forks, each with its step, arm, score and gain.
+    """Draw the forks, each with its step, arm, score and gain, and the sub-agents.
 
     Example: tracestore tree run-7
     """
     from tracestore.cli.trees import draw_tree
 
-    rows = open_store(ctx).tree(branch)
-    if output:
-        _save(rows, _TREE, output, engine)
-    elif as_json:
-        print_json(rows)
+    table = open_store(ctx).tree(branch)
+    if as_json or output:
+        emit(table, as_json, output, engine)
     else:
-        draw_tree(rows)
+        draw_tree(table.to_pylist())
 
 
-def _save(rows: list[dict[str, Any]], columns: str, output: Path, engine: str) -> None:
+def _save(rows: list[dict[str, Any]], output: Path, engine: str) -> None:
     """JSON gets the rows as `--json` prints them. In a table, lists and objects are JSON text."""
     from tracestore.query import arrow, files
 
     if output.suffix.lower() in (".parquet", ".csv"):
-        kinds = arrow.declare(columns)
+        kinds = arrow.declare(_LOG)
         flat = [{name: _cell(row.get(name), kinds[name]) for name in kinds} for row in rows]
         save(arrow.table(kinds, flat), output, engine)
     else:

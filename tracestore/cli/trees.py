@@ -6,18 +6,13 @@ from tracestore.schema.kinds import Json
 
 def draw_tree(rows: list[Json]) -> None:
     screen, stems = Screen(), _stems(rows)
-    labels = [
-        f"@{row['fork_step']} {row['arm'] or ''}{f'#{draw}' if (draw := row['draw']) else ''}"
-        if row["parent"]
-        else ""
-        for row in rows
-    ]
+    labels = list(map(_label, rows))
     indent = min(max((len(s + text) for s, text in zip(stems, labels, strict=True)), default=0), 26)
     for place, (row, stem, label) in enumerate(zip(rows, stems, labels, strict=True)):
         score = "-" if row["score"] is None else f"{row['score']:.3g}"
         mark = (f"{score:>5}", {True: "green", False: "red", None: "dim"}[row["success"]])
         head = (f"{row['head'][:12]} ", "yellow")
-        if not row["parent"]:
+        if not row["level"]:
             if place:
                 screen.line()
             about = f"{row['steps']} step{'s' * (row['steps'] != 1)}"
@@ -29,8 +24,14 @@ def draw_tree(rows: list[Json]) -> None:
         screen.line(head, (stem, "dim"), fork, mark, (f"{delta:>6} ", "bold"), *_name(row))
 
 
+def _label(row: Json) -> str:
+    if row["parent"]:
+        return f"@{row['fork_step']} {row['arm'] or ''}" + f"#{row['draw']}" * bool(row["draw"])
+    return f"@{row['spawn_step']} (sub-agent)" if row["level"] else ""
+
+
 def _name(row: Json, task: str = "") -> list[tuple[str, str]]:
-    return [(row["branch"], "keep" if row["parent"] else "bold keep"), (task, "dim")]
+    return [(row["branch"], "keep" if row["level"] else "bold keep"), (task, "dim")]
 
 
 def _stems(rows: list[Json]) -> list[str]:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tracestore.api import Store
 from tracestore.query.records import Record
+from tracestore.query.tree import tree as tree_rows
 from tracestore.web.heatmap import in_order, scale_of
 
 _MOST_ROWS, _MOST_IN_A_ROW = 60, 40
@@ -28,8 +30,14 @@ class Forks:
     scale: float
 
 
+def forks_of_run(store: Store, branch: str) -> list[Record]:
+    """The rows of `Store.tree` without sub-agents, which take a look at every run to find."""
+    with store._reader() as reader:
+        return list(tree_rows(reader, branch, subagents=False))
+
+
 def forks(tree: Sequence[Record], current: str) -> Forks:
-    """`tree` is as `Store.tree` gives it. Of a large one, the part around `current` is kept."""
+    """`tree` is from `forks_of_run`. Of a large one, the part around `current` is kept."""
     places: dict[tuple[str, int], Fork] = {}
     for node in tree[1:]:
         key = node["parent"], node["fork_step"]

@@ -16,7 +16,7 @@ from tracestore.query.records import Record, grouped, values_of
 from tracestore.schema.kinds import NOTES
 from tracestore.web.catalog import catalog, prompt_of
 from tracestore.web.content import Picture
-from tracestore.web.forks import forks
+from tracestore.web.forks import forks, forks_of_run
 from tracestore.web.heatmap import outcome_grid
 from tracestore.web.links import Links
 from tracestore.web.rendering import asset, render
@@ -78,7 +78,7 @@ def report(
         place = f"meets the condition {where!r}" if where else "is in the store"
         raise InputError(f"no run {place}. `tracestore branches` lists them.")
     ranked = _ranked(found.runs)
-    trees = {run["branch"]: store.tree(run["branch"]) for run in ranked[:runs]}
+    trees = {run["branch"]: forks_of_run(store, run["branch"]) for run in ranked[:runs]}
     held = [node["branch"] for tree in trees.values() for node in tree[: 1 + _CONTINUATIONS]]
     links, style = _Anchors(held), asset("style.css")
     path = store._database.path

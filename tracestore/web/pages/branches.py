@@ -9,7 +9,7 @@ from tracestore.query.records import Record
 from tracestore.query.texts import said
 from tracestore.schema.kinds import NOTES, Json
 from tracestore.web.content import named_arguments
-from tracestore.web.forks import forks
+from tracestore.web.forks import forks, forks_of_run
 from tracestore.web.heatmap import Grid, outcome_grid
 from tracestore.web.pages.visit import Visit
 from tracestore.web.paging import page_of
@@ -34,7 +34,7 @@ def branch(visit: Visit) -> Response:
     else:
         grid = outcome_grid(store, path, net=bool(visit.text("net")))
     grid.add_signals(store, visit.site.monitor)
-    tree = store.tree(name)
+    tree = forks_of_run(store, name)
     latest_first = inherited[::-1][:_INHERITED] if page.number == 1 else []
     folded = page_of(latest_first, _INHERITED, 1, weigh=weigh).items[::-1]
     shown = [*folded, *page.items]
