@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self
 
 from tracestore.errors import InputError, TracestoreError
 from tracestore.ingest.formats._chat import chat_message
-from tracestore.ingest.formats._fields import usage_of
+from tracestore.ingest.formats._usage import usage_of
 from tracestore.store.placing import NameTakenError
 
 _OF_CLIENTS = ("prompt_tokens", "total_tokens", "cache_read_input_tokens")

@@ -1,25 +1,23 @@
 """The bytes of a log, freed of compression and of their text encoding."""
 
 import codecs
-import gzip
 import io
 import itertools
+import os
 import shutil
+import sys
 import tempfile
-import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO
 
 from tracestore.errors import InputError
-from tracestore.ingest import limits
+from tracestore.ingest import limits, parsing
+from tracestore.ingest.compression import BLOCK, check_expansion, decompressor_for, read_blocks
 
-BLOCK = 256 * 1024
+STDIN = "-"
 
-_GZIP = b"\x1f\x8b"
-_ZSTD = b"\x28\xb5\x2f\xfd"
-_ZSTD_SKIPPABLE = b"\x2a\x4d\x18"  # Bytes 1 to 3 of the frame with which pzstd starts a file.
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16, whose mark starts the same way.
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -37,7 +35,7 @@ class Content:
         self._file, self._cleanup = file, cleanup
         self._stored_size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        self._decompress = _decompressor(file.read(4))
+        self._decompress = decompressor_for(file.read(4))
         self.size = self._measure() if self._decompress else self._stored_size
         self.on_progress: Callable[[float], None] | None = None
         """Is told the share of the bytes that the furthest pass has read."""
@@ -56,7 +54,7 @@ class Content:
         """The decompressed bytes, from the top."""
         stored = _Window(self._file, self._stored_size)
         position = 0
-        for block in self._decompress(stored) if self._decompress else _read_blocks(stored):
+        for block in self._decompress(stored) if self._decompress else read_blocks(stored):
             position += len(block)
             if self.on_progress and position > self._furthest:
                 self._furthest = position
@@ -94,6 +92,12 @@ class Content:
             length += len(block)
         return b"".join(parts), True
 
+    def utf8_whole(self) -> bytes:
+        data, _ = self.utf8_start(limits.RECORD_BYTES + 1)
+        if len(data) > limits.RECORD_BYTES:
+            raise parsing.too_large()
+        return data
+
     def line_at(self, offset: int) -> int:
         """The line on which a byte of the UTF-8 text lies."""
         line = 1
@@ -129,22 +133,11 @@ class Content:
         return size
 
 
-def check_expansion(unpacked: int, packed: int) -> None:
-    """Refuse compressed data that expands beyond any real log."""
-    if unpacked > limits.UNPACKED_BYTES and unpacked > packed * limits.UNPACKED_RATIO:
-        raise InputError(
-            f"it decompresses to over {limits.UNPACKED_BYTES // limits.MIB:,} MiB and over "
-            f"{limits.UNPACKED_RATIO} times its size, which is the limit. "
-            "If it is a real log, decompress it first."
-        )
-
-
-def open_content(file: Path | BinaryIO, cleanup: ExitStack) -> Content:
-    """Open a file or a stream. What cannot be read twice, such as a pipe, is spooled to disk."""
-    if isinstance(file, Path):
-        file = cleanup.enter_context(file.open("rb"))
-        if file.seekable():
-            return Content(file, cleanup)
+def open_content(path: str | os.PathLike[str], cleanup: ExitStack) -> Content:
+    """Open a file, or standard input for `-`. What cannot be read twice is spooled to disk."""
+    file = sys.stdin.buffer if path == STDIN else cleanup.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    if path != STDIN and file.seekable():
+        return Content(file, cleanup)
     spool = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(file, spool, BLOCK)
     return Content(spool, cleanup)
@@ -182,56 +175,6 @@ class _Window(io.RawIOBase):
         data = self.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
-
-
-def _read_blocks(file: _Window | gzip.GzipFile) -> Iterator[bytes]:
-    while block := file.read(BLOCK):
-        yield block
-
-
-def _decompressor(magic: bytes) -> Callable[[_Window], Iterator[bytes]] | None:
-    if magic.startswith(_GZIP):
-        return _gunzip
-    if magic == _ZSTD or (magic[1:] == _ZSTD_SKIPPABLE and magic[0] >> 4 == 5):
-        return _unzstd
-    return None
-
-
-def _gunzip(stored: _Window) -> Iterator[bytes]:
-    try:
-        yield from _read_blocks(gzip.GzipFile(fileobj=stored, mode="rb"))
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise _damaged("gzip", error) from None
-
-
-def _unzstd(stored: _Window) -> Iterator[bytes]:
-    import zstandard
-
-    # The library's stream reader takes a truncated frame for a whole one, so frames are fed by
-    # hand. Small feeds bound the output of one call: zstd expands up to 32,768 times.
-    decompressor = zstandard.ZstdDecompressor(max_window_size=2**31)
-    frame = None
-    pending = bytearray()
-    try:
-        while data := stored.read(512):
-            while data:
-                frame = frame or decompressor.decompressobj()
-                pending += frame.decompress(data)
-                data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
-            while len(pending) >= BLOCK:
-                yield bytes(pending[:BLOCK])
-                del pending[:BLOCK]
-    except zstandard.ZstdError as error:
-        raise _damaged("zstd", error) from None
-    if frame:
-        raise _damaged("zstd", "it ends too early")
-    yield bytes(pending)
-
-
-def _damaged(compression: str, reason: object) -> InputError:
-    return InputError(
-        f"the {compression} data is damaged or incomplete ({reason}). Copy the file again."
-    )
 
 
 def _encoding(head: bytes) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracestore.ingest.source import STDIN
+from tracestore.ingest.content import STDIN
 
 _TOOL_FOLDERS = frozenset({".git", ".hg", ".svn", "__pycache__", "node_modules"})
 _SQLITE_COMPANIONS = ("", "-wal", "-shm", "-journal")

@@ -1,7 +1,6 @@
 """The one way to read a log, whatever its format and packaging."""
 
 import os
-import sys
 import tempfile
 import traceback
 import warnings
@@ -12,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.errors import InputError, TracestoreError, TracestoreWarning
-from tracestore.ingest.content import Content, open_content
+from tracestore.ingest.content import STDIN, Content, open_content
 from tracestore.ingest.detection import detect
 from tracestore.ingest.format import Format, Item
 from tracestore.ingest.parsing import SKIP_HINT
 from tracestore.ingest.registry import find_format
-from tracestore.ingest.source import STDIN, FileSource
+from tracestore.ingest.source import FileSource
 from tracestore.schema.transcript import Transcript
 
 
@@ -134,7 +133,7 @@ def open_log(
     name = "standard input" if path == STDIN else os.fspath(path)
     with ExitStack() as cleanup:
         try:
-            content = open_content(sys.stdin.buffer if path == STDIN else Path(path), cleanup)
+            content = open_content(path, cleanup)
             source = FileSource(Path(path), content, skip_bad=skip_bad)
             log = Log(name, format or detect(source), source)
         except OSError as error:

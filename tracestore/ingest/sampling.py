@@ -7,7 +7,8 @@ from typing import Any
 
 from tracestore.errors import InputError
 from tracestore.ingest import limits, parsing
-from tracestore.ingest.content import BLOCK, Content
+from tracestore.ingest.compression import BLOCK
+from tracestore.ingest.content import Content
 from tracestore.ingest.format import Sample
 
 _RECORDS = 50

@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 from pydantic_core import from_json
 
 from tracestore.errors import InputError
-from tracestore.ingest import limits, parsing
-from tracestore.ingest.content import BLOCK, Content
+from tracestore.ingest import parsing
+from tracestore.ingest.compression import BLOCK
+from tracestore.ingest.content import STDIN, Content
 from tracestore.ingest.documents import Scanner
 from tracestore.ingest.exclusions import Exclusions
 from tracestore.ingest.sampling import Layout, find_layout
 
-STDIN = "-"
 TORN_LINE = "the last line is incomplete, so it is left for a later ingest"
 
 
@@ -91,9 +91,7 @@ class FileSource:
         return self.layout not in (Layout.TEXT, Layout.BINARY)
 
     def text(self) -> str:
-        data, _ = self.content.utf8_start(limits.RECORD_BYTES + 1)
-        if len(data) > limits.RECORD_BYTES:
-            raise parsing.too_large()
+        data = self.content.utf8_whole()
         try:
             return data.decode("utf-8", "surrogatepass").replace("\r\n", "\n")
         except UnicodeDecodeError as error:

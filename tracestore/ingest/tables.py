@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.errors import InputError
-from tracestore.ingest import limits, parsing
+from tracestore.ingest import parsing
 from tracestore.ingest.content import Content, open_content
 from tracestore.ingest.sampling import Layout
-from tracestore.ingest.source import STDIN, FileSource
+from tracestore.ingest.source import FileSource
 from tracestore.ingest.spreadsheets import Sheet
 
 _JSON_ROWS = re.compile(rb'[\s\[]*\{\s*"')  # A title row may start with a bracket too.
@@ -35,7 +34,7 @@ def read_table(path: str, is_header: Callable[[list[str]], bool]) -> Table:
     """`is_header` finds a CSV's headings below any title rows."""
     with ExitStack() as cleanup:
         try:
-            content = open_content(sys.stdin.buffer if path == STDIN else Path(path), cleanup)
+            content = open_content(path, cleanup)
         except OSError as error:
             raise InputError(f"{error.strerror or error}. Check the path.") from None
         if content.head.startswith(b"PAR1"):
@@ -45,10 +44,7 @@ def read_table(path: str, is_header: Callable[[list[str]], bool]) -> Table:
             raise InputError("this is not CSV, JSON Lines or Parquet. Save the sheet as CSV.")
         if source.layout is Layout.LINES or _JSON_ROWS.match(content.utf8_start(1)[0]):
             return _from_objects(list(_json_rows(source)))
-        data, _ = content.utf8_start(limits.RECORD_BYTES + 1)
-    if len(data) > limits.RECORD_BYTES:
-        raise parsing.too_large()
-    sheet = Sheet(data, is_header)
+        sheet = Sheet(content.utf8_whole(), is_header)
     columns = [name for name in sheet.header if name]
     return Table(columns, list(sheet.rows()) if is_header(columns) else [], sheet.delimiter)
 

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.ingest.batch import Batch
+from tracestore.ingest.content import STDIN
 from tracestore.ingest.folders import Found, find_files
+from tracestore.ingest.formats._settling import SETTLING_SECONDS
 from tracestore.ingest.importing import Load, Options
 from tracestore.ingest.report import IngestReport
-from tracestore.ingest.source import STDIN
 
-SETTLED_AFTER = 11 * 60
-"""Seconds. Importers hold back an unfinished reply until it is ten minutes old."""
+SETTLED_AFTER = SETTLING_SECONDS + 60
+"""When a file is read once more, for the unfinished reply that its importer held back."""
 
 
 def follow(

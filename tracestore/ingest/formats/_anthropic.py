@@ -18,10 +18,11 @@ from tracestore.ingest.formats._fields import (
     joined,
     label,
     mapping,
+    present,
     rest,
     string,
-    usage_of,
 )
+from tracestore.ingest.formats._usage import usage_of
 from tracestore.schema.layout import hole
 
 
@@ -32,7 +33,7 @@ def anthropic_message(message: Any, place: int = 1, *, echo: bool = False) -> li
     if role == "assistant":
         events = _reply(content, place)
         known = {"model": string(message.get("model")), "usage": usage_of(message.get("usage"))}
-        events[0] |= rest(known, ())
+        events[0] |= present(known)
     elif role in ("user", "system", "developer"):
         events = _input(role, content, echo)
     else:

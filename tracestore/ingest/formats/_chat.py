@@ -16,12 +16,13 @@ from tracestore.ingest.formats._fields import (
     as_content,
     event,
     label,
-    logprobs_of,
     mapping,
+    present,
     rest,
     string,
-    usage_of,
 )
+from tracestore.ingest.formats._logprobs import logprobs_of
+from tracestore.ingest.formats._usage import usage_of
 from tracestore.schema.layout import hole
 
 _ASSISTANT = ("assistant", "ai", "model", "agent", "gpt")
@@ -103,7 +104,7 @@ def _action(content: Any, extra: Json, echo: bool) -> Json:
         "usage": usage_of(extra.get("usage")),
         "logprobs": logprobs_of(extra.get("logprobs")),
     }
-    return action | rest(known, ())
+    return action | present(known)
 
 
 def _calls(extra: Json, place: int, echo: bool) -> list[Json]:

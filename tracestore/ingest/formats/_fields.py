@@ -34,6 +34,11 @@ def rest(record: Mapping[str, Any], used: Container[str]) -> Json:
     return {key: value for key, value in record.items() if key not in used and value is not None}
 
 
+def present(fields: Mapping[str, Any]) -> Json:
+    """The fields that are not null."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
 def add_meta(target: Json, fields: Mapping[str, Any]) -> None:
     if fields:
         target["meta"] = {**fields, **target.get("meta", {})}
@@ -71,6 +76,14 @@ def string(value: Any) -> str | None:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def embedded_json(value: Any) -> Any:
+    """The value that a string spells, or None if it spells none. Other values stay as they are."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return None
 
 
 def label(value: Any) -> str | None:
@@ -117,51 +130,3 @@ def number(value: Any) -> float | None:
 def count(value: Any) -> int | None:
     result = None if isinstance(value, bool) else number(value)
     return int(result) if result is not None and result >= 0 and result.is_integer() else None
-
-
-def usage_of(source: Any, cost: Any = None) -> Json | None:
-    """Native usage from that of OpenAI chat, OpenAI Responses, Anthropic or LiteLLM."""
-    source = mapping(source)
-    read = count(source.get("cache_read_input_tokens"))
-    inputs = count(source.get("prompt_tokens"))
-    if inputs is None and (inputs := count(source.get("input_tokens"))) is not None:
-        # Anthropic alone counts cached input apart.
-        inputs += (read or 0) + (count(source.get("cache_creation_input_tokens")) or 0)
-    before = mapping(source.get("prompt_tokens_details") or source.get("input_tokens_details"))
-    after = mapping(source.get("completion_tokens_details") or source.get("output_tokens_details"))
-    usage = {
-        "input_tokens": inputs,
-        "output_tokens": count(source.get("completion_tokens", source.get("output_tokens"))),
-        "cached_tokens": count(before.get("cached_tokens", read)),
-        "reasoning_tokens": count(after.get("reasoning_tokens")),
-        "cost": number(source.get("cost") if cost is None else cost),
-    }
-    return rest(usage, ()) or None
-
-
-def logprobs_of(source: Any) -> list[Json] | None:
-    """Native log-probabilities from a chat choice's, a text completion's, or bare numbers."""
-    if isinstance(source, dict) and isinstance(source.get("token_logprobs"), list):
-        return _completion_logprobs(source)
-    if isinstance(source, dict):
-        source = source.get("content") or source.get("refusal")
-    if not isinstance(source, list):
-        return None
-    return [
-        {**item, "logprob": number(item.get("logprob"))}
-        if isinstance(item, dict)
-        else {"logprob": number(item)}
-        for item in source
-    ] or None
-
-
-def _completion_logprobs(source: Json) -> list[Json] | None:
-    entries: list[Json] = [{"logprob": number(value)} for value in source["token_logprobs"]]
-    for column, name in ("tokens", "token"), ("text_offset", "text_offset"):
-        for entry, value in zip(entries, a_list(source.get(column) or [], column), strict=False):
-            entry[name] = value
-    tops = a_list(source.get("top_logprobs") or [], "top_logprobs")
-    for entry, top in zip(entries, tops, strict=False):
-        if isinstance(top, dict):
-            entry["top_logprobs"] = [{"token": key, "logprob": p} for key, p in top.items()]
-    return entries or None

@@ -1,6 +1,5 @@
 """Records that each hold one whole attempt, with the labels that may stand beside its messages."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,11 +10,13 @@ from tracestore.ingest.formats._fields import (
     add_meta,
     an_object,
     count,
+    embedded_json,
     event,
     label,
     number,
     objects,
     on,
+    present,
     rest,
     string,
 )
@@ -94,16 +95,8 @@ def attempt(
 
 def tool_list(value: Any) -> list[Any] | None:
     """Tool definitions, which data sets also write as JSON inside a string."""
-    tools = embedded_json(value) if isinstance(value, str) else value
+    tools = embedded_json(value)
     return tools if isinstance(tools, list) and tools else None
-
-
-def embedded_json(text: str) -> Any:
-    """The value that a string spells, or None."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
 
 
 def request_run(request: Json, format: str, settings: Iterable[str]) -> tuple[list[str], Json]:
@@ -123,7 +116,7 @@ def unwrapped(record: Json, keys: Iterable[str], marker: str) -> Json:
     """A record with the request that it holds under one of `keys` spread out beside its labels."""
     for key in keys:
         if isinstance(inner := record.get(key), dict) and marker in inner:
-            return rest(record, (key,)) | rest(inner, ())
+            return rest(record, (key,)) | present(inner)
     return record
 
 

@@ -17,10 +17,10 @@ from tracestore.ingest.formats._fields import (
     event,
     joined,
     label,
-    logprobs_of,
     objects,
     rest,
 )
+from tracestore.ingest.formats._logprobs import logprobs_of
 from tracestore.schema.layout import RESPONSES_ARGUMENTS, hole
 
 

@@ -1,16 +1,10 @@
-"""For readers of logs that fork or grow: references to events, and what is too new to store."""
+"""For readers of logs that fork or grow: branches whose events can be referred to."""
 
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
-from tracestore.ingest.formats._fields import Json, event, number
-
-SETTLING_SECONDS = 600
-_CLOCK_SKEW_SECONDS = 86_400
-UNFINISHED = "the last reply may not be finished, so it is left for a later ingest"
+from tracestore.ingest.formats._fields import Json, event
 
 
 @dataclass(slots=True)
@@ -56,28 +50,3 @@ def stamped(events: list[Json], at: Any) -> list[Json]:
         for each in events:
             each["at"] = at
     return events
-
-
-def is_recent(at: Any) -> bool:
-    """Whether a record is so new that its writer may still be adding to it."""
-    seconds = number(at)
-    if seconds is None:
-        try:
-            moment = datetime.fromisoformat(at)
-        except (TypeError, ValueError):
-            return False
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return -_CLOCK_SKEW_SECONDS < time.time() - seconds < SETTLING_SECONDS
-
-
-def add_usage(first: Json | None, second: Json | None) -> Json | None:
-    first, second = first or {}, second or {}
-    return {key: first.get(key, 0) + second.get(key, 0) for key in first | second} or None
-
-
-def usage_beyond(total: Json | None, counted: Json | None) -> Json | None:
-    """What a running total holds beyond what was counted before."""
-    if not counted:
-        return total
-    gains = {key: max(value - counted.get(key, 0), 0) for key, value in (total or {}).items()}
-    return gains if any(gains.values()) else None

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from tracestore.errors import InputError
 from tracestore.ingest.format import Source
 from tracestore.ingest.formats._chat import chat_events
-from tracestore.ingest.formats._fields import Json, mapping, string, usage_of
-from tracestore.ingest.formats._records import attempt, embedded_json, request_run, unwrapped
+from tracestore.ingest.formats._fields import Json, embedded_json, mapping, string
+from tracestore.ingest.formats._records import attempt, request_run, unwrapped
+from tracestore.ingest.formats._usage import charge_last_action
 from tracestore.schema.transcript import Transcript
 
 REQUEST_KEYS = ("body", "request")
@@ -29,19 +30,10 @@ def chat_transcript(
     messages = record.get("messages")
     if messages is None:
         raise InputError("this record has no `messages`. Give it a list of them, or remove it.")
-    if isinstance(messages, str):
-        messages = embedded_json(messages) or messages
+    messages = embedded_json(messages) or messages
     events = refine(chat_events(messages, echo=True))
     used, run = request_run(record, "openai", SETTINGS)
     run["agent"] = run["agent"] or string(mapping(record.get("response")).get("model"))
     if "response" not in record:
         charge_last_action(events, record)
     return attempt(source, stem, record, events, ["messages", *used], **run)
-
-
-def charge_last_action(events: list[Json], record: Json) -> None:
-    """Count a record's one `usage` at its last action, unless the actions have their own."""
-    if usage := usage_of(record.get("usage")):
-        actions = [each for each in events if each["kind"] == "action"]
-        if actions and not any("usage" in action for action in actions):
-            actions[-1]["usage"] = usage

@@ -13,7 +13,7 @@ from tracestore.ingest.formats._records import (
     sampled,
     unwrapped,
 )
-from tracestore.ingest.formats._transcripts import charge_last_action
+from tracestore.ingest.formats._usage import charge_last_action
 from tracestore.schema.transcript import Transcript
 
 _REQUEST_KEYS = ("request", "params", "body")

@@ -18,15 +18,16 @@ from tracestore.ingest.formats._fields import (
     count,
     event,
     label,
-    logprobs_of,
     mapping,
     number,
     objects,
     on,
+    present,
     rest,
     string,
     text_of,
 )
+from tracestore.ingest.formats._logprobs import logprobs_of
 from tracestore.ingest.formats._records import tool_list
 from tracestore.schema.layout import ATIF_METRICS, hole
 
@@ -118,7 +119,7 @@ def _step(source: Source, step: Json, place: int, agent: Json) -> list[Json]:
     if speaker not in ("agent", "system", "user"):
         source.unknown(f"step from {speaker}")
         kept["source"] = speaker
-    first |= rest({"at": string(step.get("timestamp")) or None, "meta": {"atif": kept}}, ())
+    first |= present({"at": string(step.get("timestamp")) or None, "meta": {"atif": kept}})
     return [first, *calls, *_observations(kept, [call["call_id"] for call in calls], place)]
 
 
@@ -134,7 +135,7 @@ def _action(message: Any, kept: Json, agent: Json) -> Json:
         kept.setdefault("model_name", None)
     # A copied step was paid for in the trajectory that it comes from.
     if isinstance(kept.get("metrics"), dict) and not kept.get("is_copied_context"):
-        kept["metrics"] = metrics = rest(kept["metrics"], ())
+        kept["metrics"] = metrics = present(kept["metrics"])
         for name, field in ATIF_METRICS.items():
             if (value := (number if field == "cost" else count)(metrics.get(name))) is not None:
                 action.setdefault("usage", {})[field] = value

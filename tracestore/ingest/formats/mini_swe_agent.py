@@ -13,17 +13,17 @@ from tracestore.ingest.formats._fields import (
     an_object,
     event,
     label,
-    logprobs_of,
     mapping,
     number,
     objects,
     rest,
     string,
     text_of,
-    usage_of,
 )
+from tracestore.ingest.formats._logprobs import logprobs_of
 from tracestore.ingest.formats._responses import responses_events
 from tracestore.ingest.formats._trail import Trail, branch_name, stamped
+from tracestore.ingest.formats._usage import usage_of
 
 _FENCES = (
     ("```mswea_bash_command", "\n```"),

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tracestore.ingest.format import Format, Item, Sample, Source
 from tracestore.ingest.formats._chat import chat_message
-from tracestore.ingest.formats._fields import objects
-from tracestore.ingest.formats._records import conversations, embedded_json, sampled, unwrapped
+from tracestore.ingest.formats._fields import embedded_json, objects
+from tracestore.ingest.formats._records import conversations, sampled, unwrapped
 from tracestore.ingest.formats._transcripts import REQUEST_KEYS, chat_transcript
 
 
@@ -14,7 +14,7 @@ def detect(sample: Sample) -> float:
     score = 0.0
     for record in sampled(sample, "messages"):
         found = unwrapped(record, REQUEST_KEYS, "messages").get("messages")
-        messages = objects(embedded_json(found) if isinstance(found, str) else found)
+        messages = objects(embedded_json(found))
         if any("role" in each and ("content" in each or "tool_calls" in each) for each in messages):
             return 0.6
         if found is not None or any(_looks_like_chat(value) for value in record.values()):

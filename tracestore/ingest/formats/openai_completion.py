@@ -14,15 +14,16 @@ from tracestore.ingest.formats._fields import (
     count,
     event,
     label,
-    logprobs_of,
     mapping,
     objects,
+    present,
     rest,
     string,
-    usage_of,
 )
+from tracestore.ingest.formats._logprobs import logprobs_of
 from tracestore.ingest.formats._records import attempt, request_run, unwrapped
 from tracestore.ingest.formats._transcripts import REQUEST_KEYS, SETTINGS
+from tracestore.ingest.formats._usage import usage_of
 
 _CHUNK = "chat.completion.chunk"
 _PIECEWISE = ("content", "refusal", "reasoning", "reasoning_content", "arguments")
@@ -100,7 +101,7 @@ def _choice(choice: Json, reply: Json, place: int) -> list[Json]:
         "at": count(reply.get("created")) or None,
     }
     add_meta(action, rest(choice, ("message", "text", "logprobs", "index")))
-    return [action | rest(known, ()), *calls]
+    return [action | present(known), *calls]
 
 
 def _whole_replies(source: Source) -> Iterator[Json]:
@@ -121,7 +122,7 @@ def _whole_replies(source: Source) -> Iterator[Json]:
 
 
 def _absorb(whole: Json, chunk: Json) -> None:
-    for key, value in rest(chunk, ()).items():
+    for key, value in present(chunk).items():
         held = whole.get(key)
         if key in ("choices", "tool_calls"):
             entries = whole.setdefault(key, [])

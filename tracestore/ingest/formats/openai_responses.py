@@ -14,7 +14,6 @@ from tracestore.ingest.formats._fields import (
     objects,
     rest,
     string,
-    usage_of,
 )
 from tracestore.ingest.formats._records import (
     attempt,
@@ -25,6 +24,7 @@ from tracestore.ingest.formats._records import (
     unwrapped,
 )
 from tracestore.ingest.formats._responses import responses_events
+from tracestore.ingest.formats._usage import usage_of
 from tracestore.schema.layout import RESPONSES_ARGUMENTS
 from tracestore.schema.transcript import Transcript
 

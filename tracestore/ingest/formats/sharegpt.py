@@ -11,18 +11,13 @@ from tracestore.ingest.formats._fields import (
     a_list,
     an_object,
     as_text,
+    embedded_json,
     label,
     objects,
     rest,
     string,
 )
-from tracestore.ingest.formats._records import (
-    attempt,
-    conversations,
-    embedded_json,
-    sampled,
-    tool_list,
-)
+from tracestore.ingest.formats._records import attempt, conversations, sampled, tool_list
 from tracestore.ingest.formats._text_calls import is_answer, named_call, read_text_calls, tagged
 from tracestore.schema.transcript import Transcript
 

@@ -5,9 +5,7 @@ each step's state, and the last steps where `history` ends early.
 """
 
 import hashlib
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from tracestore.ingest.format import Format, Sample, Source
 from tracestore.ingest.formats._chat import chat_message
@@ -17,12 +15,11 @@ from tracestore.ingest.formats._fields import (
     add_meta,
     an_object,
     as_content,
-    count,
+    embedded_json,
     event,
     joined,
     label,
     mapping,
-    number,
     objects,
     on,
     rest,
@@ -30,9 +27,15 @@ from tracestore.ingest.formats._fields import (
     text_of,
 )
 from tracestore.ingest.formats._trail import branch_name
+from tracestore.ingest.formats._usage import charge_run, usage_named
 
 _REPEATED = ("action", "observation", "response", "thought", "query", "messages")
 """Fields of a step that `history` holds too. The last two repeat all of it at every step."""
+_STATS = {
+    "input_tokens": "tokens_sent",
+    "output_tokens": "tokens_received",
+    "cost": "instance_cost",
+}
 
 
 def detect(sample: Sample) -> float:
@@ -59,15 +62,13 @@ def read(source: Source) -> Iterator[Json]:
 def _run(record: Json, draw: int, source: Source) -> list[Json]:
     history = [an_object(m, "a message") for m in a_list(record.get("history") or [], "`history`")]
     steps = [an_object(s, "a step") for s in a_list(record.get("trajectory") or [], "`trajectory`")]
-    config = _config(record.get("replay_config"))
+    config = mapping(embedded_json(record.get("replay_config")))
     events = _events(history, steps)
     actions = [each for each in events if each["kind"] == "action"]
     if model := string(mapping(mapping(config.get("agent")).get("model")).get("name")):
         for action in actions:
             action["model"] = model
-    if actions and (usage := _usage(mapping(mapping(record.get("info")).get("model_stats")))):
-        actions[-1]["usage"] = usage
-        add_meta(actions[-1], {"usage_covers": "run"})
+    charge_run(events, usage_named(mapping(record.get("info")).get("model_stats"), **_STATS))
     task = label(record.get("instance_id") or mapping(config.get("problem_statement")).get("id"))
     name = source.unique_name(branch_name(task or "swe-agent"), record)
     task = task or _task_of(history) or name
@@ -164,22 +165,6 @@ def _task_of(history: list[Json]) -> str | None:
     prompts = (m for m in history if m.get("role") == "user" and not m.get("is_demo"))
     statement = text_of(next(prompts, {}).get("content")).encode(errors="surrogatepass")
     return f"task-{hashlib.sha256(statement).hexdigest()[:12]}" if statement else None
-
-
-def _config(value: Any) -> Json:
-    try:
-        return mapping(json.loads(value) if isinstance(value, str) else value)
-    except ValueError:
-        return {}
-
-
-def _usage(stats: Json) -> Json | None:
-    usage = {
-        "input_tokens": count(stats.get("tokens_sent")),
-        "output_tokens": count(stats.get("tokens_received")),
-        "cost": number(stats.get("instance_cost")),
-    }
-    return rest(usage, ()) if any(usage.values()) else None
 
 
 FORMAT = Format("swe-agent", detect, read)

@@ -12,18 +12,19 @@ from tracestore.ingest.formats._fields import (
     count,
     event,
     label,
-    logprobs_of,
     mapping,
     number,
     objects,
     on,
+    present,
     rest,
     string,
-    usage_of,
 )
+from tracestore.ingest.formats._logprobs import logprobs_of
+from tracestore.ingest.formats._usage import usage_of
+from tracestore.ingest.formats.tau_bench import passes_narrowly
 from tracestore.schema.transcript import Transcript
 
-_TOLERANCE = 1e-6  # The benchmark's own, for success.
 _DEFAULTS = {"is_audio": False, "is_final_chunk": True, "contains_speech": True}
 _READ = ("id", "task_id", "trial", "messages", "policy")
 _ENDING = ("reward_info", "termination_reason")
@@ -80,7 +81,7 @@ def _simulation(source: Source, record: Json, info: Json, tasks: dict[Any, Json]
         draw=count(record.get("trial")) or None,
         tools=tools or None,
         at=string(record.get("start_time")),
-        meta=rest(record, _READ + _ENDING) | rest(meta, ()),
+        meta=rest(record, _READ + _ENDING) | present(meta),
     )
     if record.get("ticks") and not record.get("messages"):
         source.unknown("simulation in ticks")
@@ -91,9 +92,9 @@ def _simulation(source: Source, record: Json, info: Json, tasks: dict[Any, Json]
     score = number(mapping(record.get("reward_info")).get("reward"))
     outcome = event(
         "outcome",
-        success=True if 1 - _TOLERANCE <= (score or 0) < 1 else None,
+        success=passes_narrowly(score) or None,
         status=string(record.get("termination_reason")),
-        meta=rest({"reward_info": record.get("reward_info"), "user_tools": unseen or None}, ()),
+        meta=present({"reward_info": record.get("reward_info"), "user_tools": unseen or None}),
     )
     return Transcript(on(name, [run, *events, outcome | {"score": score}]))
 
@@ -101,7 +102,7 @@ def _simulation(source: Source, record: Json, info: Json, tasks: dict[Any, Json]
 def _tool(signature: Json) -> Json:
     fields = {"name": "name", "description": "doc", "parameters": "params"}
     function = {field: signature.get(key) for field, key in fields.items()}
-    return {"type": "function", "function": rest(function, ())}
+    return {"type": "function", "function": present(function)}
 
 
 def _messages(messages: list[Any], model: str | None) -> tuple[list[Json], list[Json]]:
@@ -113,7 +114,7 @@ def _messages(messages: list[Any], model: str | None) -> tuple[list[Json], list[
     unseen: list[Json] = []
     for place, outer in enumerate(messages, 1):
         for each in objects(an_object(outer, f"message {place}").get("tool_messages")) or [outer]:
-            fields = {k: v for k, v in rest(each, ()).items() if _DEFAULTS.get(k) is not v}
+            fields = {k: v for k, v in present(each).items() if _DEFAULTS.get(k) is not v}
             if "user" in (each.get("requestor"), each.get("tool_calls") and each.get("role")):
                 unseen.append(fields)
                 continue
@@ -148,7 +149,7 @@ def _account(action: Json, meta: Json, model: str | None) -> None:
         "reasoning": string(mapping(choice.get("message")).get("reasoning_content")) or None,
         "logprobs": logprobs_of(choice.get("logprobs")),
     }
-    action |= rest(known, ())
+    action |= present(known)
 
 
 FORMAT = Format("tau2-bench", detect, read)

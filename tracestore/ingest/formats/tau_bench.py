@@ -20,7 +20,7 @@ from tracestore.ingest.formats._text_calls import read_text_calls
 from tracestore.schema.transcript import Transcript
 
 _DOMAIN = re.compile(r"#\s*(\w+) agent policy", re.IGNORECASE)
-_TOLERANCE = 1e-6  # The benchmark's own, for success.
+_TOLERANCE = 1e-6
 
 
 def detect(sample: Sample) -> float:
@@ -62,9 +62,14 @@ def _trial(source: Source, record: Json) -> Transcript:
     if outcome["kind"] == "outcome":
         if "error" in mapping(record.get("info")):
             outcome["status"] = "error"
-        if 1 - _TOLERANCE <= (outcome["score"] or 0) < 1:
+        if passes_narrowly(outcome["score"]):
             outcome["success"] = True
     return transcript
+
+
+def passes_narrowly(reward: float | None) -> bool:
+    """Whether a reward is below 1, yet a success to the benchmark."""
+    return 1 - _TOLERANCE <= (reward or 0) < 1
 
 
 FORMAT = Format("tau-bench", detect, read, independent=True)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from tracestore.ingest.format import Source
 from tracestore.ingest.formats._fields import Json, label, mapping, rest, string, text_of
-from tracestore.ingest.formats._trail import UNFINISHED, Trail, branch_name
+from tracestore.ingest.formats._settling import UNFINISHED
+from tracestore.ingest.formats._trail import Trail, branch_name
 from tracestore.ingest.formats.claude_code.lines import (
     SETTINGS,
     agent_name,

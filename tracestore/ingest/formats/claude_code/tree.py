@@ -19,18 +19,12 @@ from tracestore.ingest.formats._fields import (
     label,
     mapping,
     objects,
-    rest,
+    present,
     string,
-    usage_of,
 )
-from tracestore.ingest.formats._trail import (
-    Trail,
-    add_usage,
-    branch_name,
-    is_recent,
-    stamped,
-    usage_beyond,
-)
+from tracestore.ingest.formats._settling import is_recent
+from tracestore.ingest.formats._trail import Trail, branch_name, stamped
+from tracestore.ingest.formats._usage import add_usage, usage_beyond, usage_of
 from tracestore.ingest.formats.claude_code.lines import (
     agent_name,
     block_types,
@@ -156,7 +150,7 @@ class Tree:
         events[0].pop("usage", None)
         if reply.started and len(events) > 1 and (self._pending or len(events) > len(blocks)):
             del events[0]
-            add_meta(events[0], rest({"stop_reason": message.get("stop_reason")}, ()))
+            add_meta(events[0], present({"stop_reason": message.get("stop_reason")}))
             if others := [block for block in objects(blocks) if block.get("type") != "tool_use"]:
                 add_meta(events[0], {"blocks": others})
         elif reply.started and self._pending:
@@ -247,7 +241,7 @@ class Tree:
     def _write_notes(self) -> Iterator[Json]:
         for line in self._notes:
             fields = {"type": line.get("type"), "message": line.get("message")}
-            record = rest(fields, ()) | leftovers(line, self._settings)
+            record = present(fields) | leftovers(line, self._settings)
             yield self._turn.trail.note(record, at=string(line.get("timestamp")))
         self._notes.clear()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tracestore.ingest.format import Format, Sample, Source
 from tracestore.ingest.formats._fields import Json, an_object, label, mapping, objects, string
-from tracestore.ingest.formats._trail import UNFINISHED
+from tracestore.ingest.formats._settling import UNFINISHED
 from tracestore.ingest.formats.codex.stream import START, stream_events
 from tracestore.ingest.formats.codex.thread import Thread
 

@@ -14,7 +14,8 @@ from tracestore.ingest.formats._fields import (
     mapping,
     rest,
 )
-from tracestore.ingest.formats._trail import UNFINISHED, Trail, branch_name
+from tracestore.ingest.formats._settling import UNFINISHED
+from tracestore.ingest.formats._trail import Trail, branch_name
 from tracestore.ingest.formats.codex.tokens import usage_from
 
 START = "thread.started"

@@ -16,12 +16,15 @@ from tracestore.ingest.formats._fields import (
     label,
     mapping,
     objects,
+    present,
     rest,
     string,
     text_of,
 )
 from tracestore.ingest.formats._responses import is_by_model, responses_events
-from tracestore.ingest.formats._trail import Trail, add_usage, branch_name, is_recent, stamped
+from tracestore.ingest.formats._settling import is_recent
+from tracestore.ingest.formats._trail import Trail, branch_name, stamped
+from tracestore.ingest.formats._usage import add_usage
 from tracestore.ingest.formats.codex.tokens import Meter
 
 _ECHOES = (
@@ -94,7 +97,7 @@ class Thread:
         if self._reply:
             events = stamped(responses_events(self._reply), self._reply_at)
             usage = self._take_usage()
-            events[0] |= rest({"model": self._model, "usage": usage}, ())
+            events[0] |= present({"model": self._model, "usage": usage})
             self._reply, self._step_is_counted = [], usage is not None
         yield from self._write(events)
         for record, fields in self._notes:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from tracestore.ingest.formats._fields import Json, count, mapping, rest
-from tracestore.ingest.formats._trail import usage_beyond
+from tracestore.ingest.formats._fields import Json, mapping
+from tracestore.ingest.formats._usage import usage_beyond, usage_named
 
 _UUID7_TIME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}(?=-7)")
 
@@ -39,11 +39,10 @@ class Meter:
 
 
 def usage_from(counts: Any) -> Json | None:
-    counts = mapping(counts)
-    usage = {
-        "input_tokens": count(counts.get("input_tokens")),
-        "output_tokens": count(counts.get("output_tokens")),
-        "cached_tokens": count(counts.get("cached_input_tokens")),
-        "reasoning_tokens": count(counts.get("reasoning_output_tokens")),
-    }
-    return rest(usage, ()) if any(usage.values()) else None
+    return usage_named(
+        counts,
+        input_tokens="input_tokens",
+        output_tokens="output_tokens",
+        cached_tokens="cached_input_tokens",
+        reasoning_tokens="reasoning_output_tokens",
+    )

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from tracestore.errors import InputError
 from tracestore.ingest import limits, parsing
-from tracestore.ingest.content import check_expansion
+from tracestore.ingest.compression import check_expansion
 from tracestore.ingest.formats._fields import Json, an_object
 
 ZIP_MAGIC = b"PK\x03\x04"

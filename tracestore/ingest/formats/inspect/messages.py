@@ -9,6 +9,7 @@ from tracestore.ingest.formats._fields import (
     an_object,
     joined,
     mapping,
+    present,
     rest,
     string,
 )
@@ -48,7 +49,7 @@ def message_events(message: Any, place: int) -> list[Json]:
         # The text of redacted reasoning is a cipher, and stays in `meta` with the signatures.
         keys = ["summary" if part.get("redacted") else "reasoning" for part in thinking]
         texts = [string(part.get(key)) for part, key in zip(thinking, keys, strict=True)]
-        made[0] |= rest({"reasoning": joined([text for text in texts if text])}, ())
+        made[0] |= present({"reasoning": joined([text for text in texts if text])})
         thinking = [rest(part, (key,)) for part, key in zip(thinking, keys, strict=True)]
     add_meta(made[0], {"reasoning_parts": thinking} if thinking else {})
     return made
@@ -59,5 +60,5 @@ def _part(part: Any) -> Any:
         case {"type": "image", "image": str(url)}:
             return {"type": "image_url", "image_url": {"url": url} | rest(part, ("type", "image"))}
         case dict():
-            return rest(part, ())
+            return present(part)
     return part

@@ -16,14 +16,16 @@ from tracestore.ingest.formats._fields import (
     count,
     event,
     label,
-    logprobs_of,
     mapping,
     number,
     objects,
+    present,
     rest,
     string,
 )
-from tracestore.ingest.formats._trail import Trail, add_usage, branch_name, stamped
+from tracestore.ingest.formats._logprobs import logprobs_of
+from tracestore.ingest.formats._trail import Trail, branch_name, stamped
+from tracestore.ingest.formats._usage import add_usage, charge_run
 from tracestore.ingest.formats.inspect.messages import message_events, with_attachments
 
 _PLACED = (
@@ -142,10 +144,10 @@ def _add_call(made: list[Json], call: Json) -> None:
         "usage": usage | {"replayed": True} if usage and call.get("cache") == "read" else usage,
         "logprobs": logprobs_of(choice.get("logprobs")),
     }
-    made[0] |= rest(known, ())
+    made[0] |= present(known)
     details = {"stop_reason": choice.get("stop_reason"), "time": output.get("time")}
     details["other_choices"] = objects(output.get("choices"))[1:] or None
-    add_meta(made[0], rest(details | {"config": call.get("config") or None}, ()))
+    add_meta(made[0], present(details | {"config": call.get("config") or None}))
     stamped(made, string(call.get("timestamp")))
 
 
@@ -154,10 +156,7 @@ def _add_sample_usage(events: list[Json], sample: Json, model: Any) -> None:
     by_model = mapping(sample.get("model_usage"))
     totals = [by_model[str(model)]] if str(model) in by_model else by_model.values()
     usage = reduce(add_usage, map(_usage, totals), None)
-    actions = [each for each in events if each["kind"] == "action"]
-    if actions and (usage := usage or _usage(mapping(sample.get("output")).get("usage"))):
-        actions[-1]["usage"] = usage
-        add_meta(actions[-1], {"usage_covers": "run"})
+    charge_run(events, usage or _usage(mapping(sample.get("output")).get("usage")))
 
 
 def _usage(source: Any) -> Json | None:
@@ -177,17 +176,17 @@ def _usage(source: Any) -> Json | None:
         "reasoning_tokens": count(source.get("reasoning_tokens")),
         "cost": number(source.get("total_cost")),
     }
-    return rest(usage, ()) or None
+    return present(usage) or None
 
 
 def _outcome(sample: Json) -> Json | None:
-    scores = mapping(sample.get("scores")) or rest({"score": sample.get("score")}, ())
+    scores = mapping(sample.get("scores")) or present({"score": sample.get("score")})
     if not scores and not sample.get("error"):
         return None
     values = (_score(mapping(each).get("value")) for each in scores.values())
     limit = mapping(sample.get("limit")).get("type")
     status = "error" if sample.get("error") else f"{limit}_limit" if limit else None
-    meta = rest({"scores": scores or None, "error": sample.get("error")}, ())
+    meta = present({"scores": scores or None, "error": sample.get("error")})
     return event("outcome", status=status, meta=meta) | {"score": next(values, None)}
 
 

@@ -12,14 +12,15 @@ from tracestore.ingest.formats._fields import (
     as_text,
     event,
     label,
-    logprobs_of,
     mapping,
     objects,
+    present,
     rest,
     string,
-    usage_of,
 )
-from tracestore.ingest.formats._trail import Trail, add_usage, stamped, usage_beyond
+from tracestore.ingest.formats._logprobs import logprobs_of
+from tracestore.ingest.formats._trail import Trail, stamped
+from tracestore.ingest.formats._usage import add_usage, usage_beyond, usage_of
 from tracestore.ingest.formats.openhands.shared import metered, with_images
 
 _UNSAID = ("change_agent_state", "recall", "condensation_request", "agent_state_changed")
@@ -109,7 +110,7 @@ class _Reader:
             or metered(self._usages.get(str(response.get("id")))),
             "logprobs": logprobs_of(choice.get("logprobs")),
         }
-        made[0] |= rest(known, ())
+        made[0] |= present(known)
         add_meta(made[0], {"response": rest(response, ("choices",))})
         self._unstarted = [call["call_id"] for call in made[1:] if call["call_id"] != call_id]
         return made

@@ -15,6 +15,7 @@ from tracestore.ingest.formats._fields import (
     label,
     mapping,
     objects,
+    present,
     rest,
     string,
 )
@@ -62,8 +63,8 @@ def events(
                 if response_id and response_id == previous and len(made) > 1:
                     del made[0]  # One reply's calls are an event each.
                 elif counts := usages.get(str(response_id)):
-                    made[0] |= rest(
-                        {"usage": metered(counts), "model": string(counts.get("model"))}, ()
+                    made[0] |= present(
+                        {"usage": metered(counts), "model": string(counts.get("model"))}
                     )
             add_meta(made[0], rest(record, _PLACED))
             yield from trail.add(stamped(made, at))

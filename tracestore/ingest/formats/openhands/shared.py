@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from tracestore.ingest.formats._fields import Json, count, mapping, rest
+from tracestore.ingest.formats._fields import Json
+from tracestore.ingest.formats._usage import usage_named
 
 
 def metered(counts: Any) -> Json | None:
     """Native usage from an entry of OpenHands' own metrics."""
-    counts = mapping(counts)
-    usage = {
-        "input_tokens": count(counts.get("prompt_tokens")),
-        "output_tokens": count(counts.get("completion_tokens")),
-        "cached_tokens": count(counts.get("cache_read_tokens")),
-        "reasoning_tokens": count(counts.get("reasoning_tokens")),
-    }
-    return rest(usage, ()) if any(usage.values()) else None
+    return usage_named(
+        counts,
+        input_tokens="prompt_tokens",
+        output_tokens="completion_tokens",
+        cached_tokens="cache_read_tokens",
+        reasoning_tokens="reasoning_tokens",
+    )
 
 
 def with_images(texts: list[str], urls: list[Any]) -> str | list[Json]:

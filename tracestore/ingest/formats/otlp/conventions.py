@@ -2,8 +2,16 @@
 
 from typing import Any
 
-from tracestore.ingest.formats._fields import Json, count, label, mapping, number, objects, rest
-from tracestore.ingest.formats.otlp.messages import nested, parsed
+from tracestore.ingest.formats._fields import (
+    Json,
+    count,
+    label,
+    mapping,
+    number,
+    objects,
+    present,
+)
+from tracestore.ingest.formats.otlp.attributes import nested, parsed
 from tracestore.ingest.formats.otlp.spans import Span
 
 TOOL_ARGUMENTS = (
@@ -83,7 +91,7 @@ def usage_in(span: Span) -> Json | None:
         ),
         "cost": number(span.first("llm.cost.total", "gen_ai.usage.cost")),
     }
-    return rest(usage, ()) or None
+    return present(usage) or None
 
 
 def tools_in(span: Span) -> list[Json]:
@@ -91,6 +99,6 @@ def tools_in(span: Span) -> list[Json]:
     for entry in nested(span.attributes, "llm.tools."):
         tools.append(parsed(mapping(entry.get("tool")).get("json_schema")))
     for entry in nested(span.attributes, "llm.request.functions."):
-        function = rest(entry | {"parameters": parsed(entry.get("parameters"))}, ())
+        function = present(entry | {"parameters": parsed(entry.get("parameters"))})
         tools.append({"type": "function", "function": function})
     return objects(tools)

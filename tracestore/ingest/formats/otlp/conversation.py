@@ -12,13 +12,14 @@ from tracestore.ingest.formats._fields import (
     event,
     label,
     objects,
-    rest,
+    present,
     text_of,
 )
 from tracestore.ingest.formats._trail import Trail, stamped
 from tracestore.ingest.formats.otlp import conventions
+from tracestore.ingest.formats.otlp.attributes import parsed
 from tracestore.ingest.formats.otlp.conventions import TOOL_ARGUMENTS, TOOL_RESULT
-from tracestore.ingest.formats.otlp.messages import CONTENT, parsed
+from tracestore.ingest.formats.otlp.messages import CONTENT
 from tracestore.ingest.formats.otlp.spans import Span, timestamp
 
 
@@ -55,7 +56,7 @@ class Conversation:
                 yield from self._write(stamped(self._events(message), at))
         yield from self.settle()
         made = self._events(reply or {"role": "assistant"})
-        made[0] |= rest({"model": conventions.model_of(span), "usage": usage}, ())
+        made[0] |= present({"model": conventions.model_of(span), "usage": usage})
         without = conventions.TOOL_DEFINITIONS + (CONTENT if prompt or reply else ())
         add_meta(made[0], span.record(without) | ({} if follows else {"context_changed": True}))
         yield from self._write(stamped(made, at))
@@ -126,7 +127,7 @@ class Conversation:
         made = event("observation", call_id=call.id, content=content, at=at)
         if span := call.span:
             result = tuple(key for key in TOOL_RESULT if span.attributes.get(key) == content)
-            made |= rest({"at": timestamp(span.end), "error": span.error}, ())
+            made |= present({"at": timestamp(span.end), "error": span.error})
             add_meta(made, span.record(result))
         yield from self._trail.add([made])
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracestore.errors import InputError
-from tracestore.ingest.formats._fields import Json, mapping, objects, rest
+from tracestore.ingest.formats._fields import Json, mapping, objects, present
 
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs")
 _BASE64_ID = re.compile(r"[A-Za-z0-9+/_-]{11}=|[A-Za-z0-9+/_-]{22}==")
@@ -94,7 +94,7 @@ def log_events(batch: Json) -> Iterator[tuple[str, str, Json]]:
     for entry in _entries(batch, "logRecords"):
         fields, body = _attributes(entry.get("attributes")), _value(entry.get("body"))
         name = str(entry.get("eventName") or fields.get("event.name") or "log")
-        fields |= body if isinstance(body, dict) else rest({"body": body}, ())
+        fields |= body if isinstance(body, dict) else present({"body": body})
         found = {"name": name, "attributes": fields}
         yield _id(entry.get("traceId")), _id(entry.get("spanId")), found
 

@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from tracestore.ingest.format import Source
 from tracestore.ingest.formats._fields import Json, label, text_of
-from tracestore.ingest.formats._trail import Trail, branch_name, is_recent
+from tracestore.ingest.formats._settling import is_recent
+from tracestore.ingest.formats._trail import Trail, branch_name
 from tracestore.ingest.formats.otlp import conventions
 from tracestore.ingest.formats.otlp.conventions import is_model_call, is_tool, tool_name, usage_in
 from tracestore.ingest.formats.otlp.conversation import Conversation
