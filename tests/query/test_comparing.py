@@ -148,8 +148,8 @@ def test_replacements_and_the_selection_gap(store):
 
 
 def test_the_documented_converter_reproduces_the_replay_gap(store, shared, tmp_path):
-    page = (ROOT / "docs" / "queries.md").read_text(encoding="utf-8")
-    script = re.search(r'title="replay_gap.py"\n(.*?)```', page, re.S)[1]
+    page = (ROOT / "query" / "README.md").read_text(encoding="utf-8")
+    script = re.search(r"```python\n(.*?)```", page, re.S)[1]
     assert script.count("\n") < 30
     summary = shared / "branching" / "replay-gap" / "summary.json"
     with (tmp_path / "events.jsonl").open("w") as file:
