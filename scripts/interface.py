@@ -2,7 +2,12 @@
 
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from scripts.generate import ROOT, commands
 from scripts.library import library
@@ -57,11 +62,18 @@ def tables() -> Iterator[str]:
                 "tree": store.tree(),
                 "views": store.views(),
             }
+        results["lake/events"] = _lake_events(store)
         for name, table in results.items():
             columns[f"table {name}"] = [f"{field.name}:{field.type}" for field in table.schema]
         columns["keys erase"] = list(store.erase("trip-1@1", dry_run=True)[0])
         columns["keys preferences"] = list(next(store.preferences()))
     return (f"{name}: {' '.join(listed)}" for name, listed in columns.items())
+
+
+def _lake_events(store: Store) -> pa.Table:
+    with TemporaryDirectory() as folder:
+        store.export_lake(folder)
+        return pq.read_table(Path(folder, "events"), partitioning=None)
 
 
 if __name__ == "__main__":

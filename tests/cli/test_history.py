@@ -99,6 +99,7 @@ def test_a_tree_has_its_columns_even_when_empty(forked, cli, tmp_path):
     assert cli("tree", "-o", path).status == 0
     assert pq.read_table(path).to_pylist() == rows
     forked.retract("a")
+    assert cli("tree", "a").out == "No rows.\n"
     assert cli("tree", "-o", path).status == 0
     assert pq.read_table(path).to_pydict() == {name: [] for name in rows[0]}
 
@@ -143,6 +144,7 @@ def test_fork_prints_a_name_and_takes_edits(forked, cli, tmp_path):
         ("fork a@c1 --arm x --replace gone.py", 1, "gone.py: No such file"),
         ("fork a --arm x --name b", 1, "is taken"),
         ("fork a --arm x --steer s --patch {}", 2, "only one"),
+        ("retract --list --undo", 2, "no other option"),
         ("lgo a", 2, "Did you mean 'log'"),
     ],
 )

@@ -28,6 +28,8 @@ def retract(
     """
     if listing == bool(branches):
         raise typer.BadParameter("name the branches, or give --list.")
+    if listing and (undo or reason):
+        raise typer.BadParameter("--list goes with no other option.")
     store = open_store(ctx)
     if not branches:
         for event in store.retractions():

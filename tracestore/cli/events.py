@@ -17,7 +17,6 @@ _COLOURS = {
     "call": "cyan",
     "observation": "dim",
 }
-_HEADER = ("id", "parent", "branch", "kind", "step")
 _LONG = ("content", "reasoning", "workflow", "args", "tools", "labels", "logprobs", "meta")
 
 

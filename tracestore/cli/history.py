@@ -97,7 +97,7 @@ def tree(
     from tracestore.cli.trees import draw_tree
 
     table = open_store(ctx).tree(branch)
-    if as_json or output:
+    if as_json or output or not table.num_rows:
         emit(table, as_json, output, engine)
     else:
         draw_tree(table.to_pylist())
