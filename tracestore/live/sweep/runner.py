@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from tracestore.errors import StoreError
 from tracestore.live.cache import is_postgres
 from tracestore.live.protocols import Json
+from tracestore.live.sweep.cluster import Cluster
 from tracestore.live.sweep.config import Config, Price
-from tracestore.live.sweep.pools import Cluster, Pool, Threads
 from tracestore.live.sweep.study import Job, Study
+from tracestore.live.sweep.threads import Threads
 from tracestore.live.sweep.work import Result, Worker, build_study, location_of
 
 if TYPE_CHECKING:
@@ -131,7 +132,7 @@ def _survey(
 
 
 def _drain(
-    pool: Pool,
+    pool: Threads,
     missing: Sequence[tuple[Job, str]],
     config: Config,
     report: SweepReport,

@@ -1,63 +1,23 @@
-"""Where jobs run: on threads here, or on a Ray cluster."""
+"""Runs jobs on a Ray cluster."""
 
 import os
 import site
 import tempfile
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Protocol
+from typing import Any
 
 from tracestore.live.loading import import_extra
 from tracestore.live.protocols import SetupError
 from tracestore.live.sweep.config import Config
 from tracestore.live.sweep.study import Job
+from tracestore.live.sweep.threads import Threads
 from tracestore.live.sweep.work import Result, Worker, exists, location_of
 
 _ATTEMPTS = 3
-
-
-class Pool(Protocol):
-    """The runner never has more than `concurrency` jobs in a pool."""
-
-    def submit(self, job: Job, branch: str) -> Future[Result]: ...
-
-    def stop(self) -> None:
-        """Lets the requests in flight finish, and starts no others."""
-
-    def close(self) -> None: ...
-
-
-class Threads:
-    """Daemon threads, unlike an executor's, let a second Ctrl-C end the process at once."""
-
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-
-    def submit(self, job: Job, branch: str) -> Future[Result]:
-        future: Future[Result] = Future()
-
-        def run() -> None:
-            try:
-                future.set_result(self._run(job, branch))
-            except BaseException as error:
-                future.set_exception(error)
-
-        threading.Thread(target=run, name=branch, daemon=True).start()
-        return future
-
-    def _run(self, job: Job, branch: str) -> Result:
-        return self._worker.run(job, branch)
-
-    def stop(self) -> None:
-        self._worker.models.stop.set()
-
-    def close(self) -> None:
-        self.stop()
 
 
 class Cluster(Threads):
@@ -71,8 +31,10 @@ class Cluster(Threads):
         with _kept_local(self._closing) if address == "local" else nullcontext():
             self._ray = ray = import_extra("ray", "A sweep on Ray", "ray")
             if not ray.is_initialized():
-                self._closing.callback(ray.shutdown)
                 try:
+                    if address == "local":
+                        _require_loopback(ray)
+                    self._closing.callback(ray.shutdown)
                     ray.init(
                         address, include_dashboard=False, logging_level="error", log_to_driver=False
                     )
@@ -146,6 +108,17 @@ def _kept_local(closing: ExitStack) -> Iterator[None]:
         for name in changes:
             del os.environ[name]
         os.environ.update(before)
+
+
+def _require_loopback(ray: Any) -> None:
+    """Ray reads that setting once, when it is imported, which may have been before the sweep."""
+    constants = getattr(getattr(ray, "_private", None), "ray_constants", None)
+    if getattr(constants, "ENABLE_RAY_CLUSTER", True):
+        raise SetupError(
+            "it would listen beyond this machine, since Ray was imported before the sweep or is "
+            "of a version that cannot be held to loopback. Let the sweep import Ray, or call "
+            "ray.init() yourself first."
+        )
 
 
 class _Actor:
