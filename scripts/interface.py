@@ -11,11 +11,12 @@ import pyarrow.parquet as pq
 
 from scripts.generate import ROOT, commands
 from scripts.library import library
+from scripts.sweep_keys import sweep_keys
 from tracestore import Store, TracestoreWarning
 
 
 def interface() -> list[str]:
-    return [*python(), *command_line(), *tables()]
+    return [*python(), *command_line(), *tables(), *sweep_keys()]
 
 
 def python() -> Iterator[str]:

@@ -14,6 +14,7 @@ MODULES = (
     "tracestore.ingest",
     "tracestore.live",
     "tracestore.live.workflows",
+    "tracestore.live.workflows.suite",
     "tracestore.vos",
     "tracestore.vos.estimators",
     "tracestore.vos.signals",

@@ -88,8 +88,8 @@ def test_an_open_fork_goes_on_under_its_own_name(store, stumbling, fork, expecte
 def test_a_patched_call_runs_with_its_new_arguments(store, stumbling):
     branch = continue_from(store, store.fork("s/t2@c1", arm="ARG", patch="right"), stumbling)
     assert store.show(f"{branch}@1")["content"] == "You are at 1."
-    with restore(store, branch, stumbling) as world:
-        assert world.environment.place == -4
+    with restore(store, branch, stumbling) as environment:
+        assert environment.place == -4
 
 
 @pytest.mark.parametrize(
@@ -169,6 +169,13 @@ def test_a_critic_with_tools_works_on_a_copy(store, configure):
     branch = continue_from(store, "s/note@2", config, arm="critic")
     assert "The note reads ab!." in steering(store, branch)["content"]
     assert score(store, branch) == 1
+
+
+def test_a_critics_malformed_call_is_no_crash(store, configure):
+    config = configure(**NOTEBOOK | {"models__agent": {"use": "toys.py:Writer", "probe": "{}"}})
+    run_sweep(store, config)
+    branch = continue_from(store, "s/note@2", config, arm="critic")
+    assert "The argument 'text' is missing." in steering(store, branch)["content"]
 
 
 @pytest.mark.parametrize("tables", [{"runs": {"signals": "none"}}, NOTEBOOK])

@@ -7,7 +7,8 @@ import pytest
 
 from tests.support import require
 from tracestore import Store, studies
-from tracestore.live import estimate_sweep, restore
+from tracestore.live import estimate_sweep
+from tracestore.live.continuing import restore_world
 from tracestore.vos import Monitor
 from tracestore.vos.signals import ESTIMATORS, of_step
 
@@ -63,6 +64,6 @@ def test_reference_runs_rebuild_in_games_generated_here(bundled, tmp_path, monke
     require(find_spec("textworld"), "the textworld extra is not installed")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     for run in references(bundled)[:2]:
-        with restore(bundled, run, "textworld") as world:
+        with restore_world(bundled, run, "textworld") as world:
             row = bundled.branches(f"branch = '{run}'").to_pylist()[0]
             assert (len(world.calls), world.score()) == (row["calls"], row["score"])

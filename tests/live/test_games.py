@@ -11,14 +11,16 @@ import pytest
 
 from tests.support import ROOT, require
 from tracestore.errors import InputError
-from tracestore.live import Call, restore, run_sweep
+from tracestore.live import Call, run_sweep
 from tracestore.live.agent import read_command
+from tracestore.live.continuing import restore_world
 
 
-@pytest.fixture(scope="module")
-def games(tmp_path_factory):
+@pytest.fixture
+def games(tmp_path_factory, monkeypatch):
     require(find_spec("textworld"), "the textworld extra is not installed")
-    return {"use": "textworld", "games": 2, "folder": str(tmp_path_factory.mktemp("games"))}
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "games"))
+    return {"use": "textworld", "games": 2}
 
 
 def test_a_killed_sweep_resumes_without_repeating_or_paying_again(
@@ -51,7 +53,7 @@ def test_a_killed_sweep_resumes_without_repeating_or_paying_again(
 def test_textworld_is_won_by_its_walkthrough_and_ignores_the_interpreter(games, tmp_path):
     from tracestore.live.environments.textworld import TextWorld
 
-    game = TextWorld(folder=ROOT / games["folder"])
+    game = TextWorld()
     opening = game.reset("rooms2-objects4-quest3-seed1", tmp_path)
     assert opening.content.startswith("Welcome to TextWorld! Here is your task")
     assert "go south" in opening.choices
@@ -87,7 +89,7 @@ def test_every_prefix_of_an_alfworld_episode_rebuilds(
     assert (row["task"], row["steps"], row["score"]) == (task, 4, 1)
     assert store.log(row["branch"])[0]["group"] == "scene-308"
     for step in 2, 4:  # the last checks every observation before it
-        with restore(store, f"{row['branch']}@{step}", "alfworld") as world:
+        with restore_world(store, f"{row['branch']}@{step}", "alfworld") as world:
             assert (len(world.calls), world.score()) == (step, step == 4)
 
 

@@ -84,6 +84,14 @@ def test_a_monitor_that_cannot_serve_is_refused_or_flagged(store, configure, mon
         run_sweep(store, configure(**STUDY, policies__vos=offline))
 
 
+def test_a_policy_cannot_change_its_mechanism_under_one_name(store, configure, monitors):
+    tables = FRESH | {"policies__vos": {"monitor": str(monitors / "online.json")}}
+    run_sweep(store, configure(**tables))
+    tables["mechanisms__hint"] = {"use": "toys.py:hint", "word": "Hurry"}
+    with pytest.raises(InputError, match="new name"):
+        run_sweep(store, configure(**tables))
+
+
 def test_a_sweep_runs_exactly_the_planned_cells(cli, store, configure):
     run_sweep(store, configure(**STUDY, environment={"count": 10}))
     planned = store.vos_plan(12, arms=["hint", "rewind"]).select(["run", "step", "arm"]).to_pylist()

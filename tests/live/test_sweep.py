@@ -101,6 +101,13 @@ def test_a_sweep_gives_up_when_every_draw_errors(cli, store, configure, tmp_path
     assert "2 errored, such as s/t1: RuntimeError: the floor gave way" in result.err
 
 
+def test_draws_that_always_error_do_not_keep_a_sweep_from_the_others(store, configure, tmp_path):
+    (tmp_path / "fault").write_text("crash")
+    config = configure(sweep={"max_errors": 2, "concurrency": 1})
+    assert list(run_sweep(store, config).errors) == ["s/t0", "s/t1"]
+    assert list(run_sweep(store, config).errors) == ["s/t2", "s/t0~2"]
+
+
 def test_a_context_overflow_is_the_agents_failure(store, configure):
     run_sweep(store, configure(models__agent={"context": 4}))
     outcome = kinds(store, "s/t0", "outcome")[0]
@@ -193,6 +200,24 @@ def test_task_names_may_hold_anything(store, configure):
     assert [phase.missing for phase in estimate_sweep(store, config)] == [0, 0]
 
 
+def test_arm_names_may_hold_anything(store, configure):
+    arms = {'mechanisms."a@1"': {"use": "rewind"}, "continuations": {"arms": ["a@1"]}}
+    assert run_sweep(store, configure(**arms)).complete
+    assert set(store.sot().column("arm").to_pylist()) == {"a@1"}
+
+
+@pytest.mark.parametrize(("constrain", "show"), [(True, False), (False, True)])
+def test_the_agent_offers_the_valid_commands_as_configured(
+    store, configure, monkeypatch, constrain, show
+):
+    sent = []
+    monkeypatch.setattr(Models, "ask", lambda *given: sent.append(given[2]) or Reply("left"))
+    agent = {"constrain": constrain, "show_choices": show, "never": ["ri"]}
+    run_sweep(store, configure(agent=agent, runs={"max_steps": 1, "signals": "none"}))
+    assert list(sent[0].choices) == ["left"] * constrain
+    assert (sent[0].messages[-1]["content"] == "Valid commands: left") == show
+
+
 def test_requests_run_concurrently_and_equal_ones_are_paid_once(tmp_path):
     barrier, asked = threading.Barrier(2, timeout=20), []
 
@@ -221,13 +246,15 @@ def test_requests_run_concurrently_and_equal_ones_are_paid_once(tmp_path):
     ("tables", "line", "words"),
     [
         ({"runs": {"max_step": 3}}, 12, "no key 'max_step'. Its keys: tasks"),
-        ({"runs": {"draws": 0}}, 12, "greater than or equal to 1"),
+        ({"runs": {"draws": 0}}, 12, "greater than 0"),
         ({"run": {"draws": 1}}, 12, "'run' is not a table of this study"),
         ({"environment": {"use": "textwrld"}}, 5, "Use one of: textworld, alfworld"),
         ({"environment": {"cont": 2}}, 7, "no option 'cont'. Its options: count, fault"),
         ({"environment": {"count": "many"}}, 7, "cannot take 'count'"),
         ({"environment": {"use": "toys.py:Writer"}}, 5, "lacks tasks, reset, step, score"),
         ({"environment": {"count": 0}}, 11, "at least one task"),
+        ({"runs": {"tasks": []}}, 12, "at least one task"),
+        ({"mechanisms.h": {"use": "toys.py:hint", "wrd": "Go"}}, 14, "Its options: word."),
         ({"continuations": {"arms": ["critik"]}}, 13, "unknown mechanism 'critik'"),
         ({"continuations": {"arms": ["stronger"]}}, 13, "needs a [models.stronger] table"),
         ({"continuations": {"arms": ["memory"]}}, 10, "practice = 10"),

@@ -125,11 +125,12 @@ class Notebook:
 class Writer:
     """Makes two malformed calls, then two good ones at once, then answers."""
 
-    identity = {"model": "writer"}  # noqa: RUF012
+    def __init__(self, probe='{"text": "!"}'):
+        self.identity, self.probe = {"model": "writer"}, probe
 
     def complete(self, request):
         if "now a critic" in str(request.messages[-1]["content"]):
-            calls = [Call("write", '{"text": "!"}')] if request.tools else []
+            calls = [Call("write", self.probe)] if request.tools else []
             return Reply("" if calls else request.messages[-1]["content"].split("\n")[1], calls)
         turns = [
             [Call("write", '{"text": '), Call("erase", "{}")],

@@ -107,9 +107,9 @@ def continue_(
 
 def replay_in_environment(store: Store, ref: str, env: str, workspace: Path | None = None) -> None:
     """Rebuilds the environment at an event, and says on standard error that it agrees."""
-    from tracestore.live import restore
+    from tracestore.live.continuing import restore_world
 
-    with restore(store, ref, env, workspace) as world:
+    with restore_world(store, ref, env, workspace) as world:
         note(
             f"Rebuilt {world.task}. Every observation equals the log ({len(world.calls)} checked). "
             f"Score so far: {world.score():g}."

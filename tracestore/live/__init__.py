@@ -15,9 +15,7 @@ from tracestore.live.protocols import (
     SetupError,
     State,
 )
-from tracestore.live.sweep.runner import Phase, SweepReport
-from tracestore.live.sweep.runner import estimate as estimate_sweep
-from tracestore.live.sweep.runner import sweep as run_sweep
+from tracestore.live.sweep.runner import Phase, SweepReport, estimate_sweep, run_sweep
 from tracestore.live.world import MismatchError
 
 __all__ = [

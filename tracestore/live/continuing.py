@@ -24,12 +24,23 @@ def restore(
     ref: str,
     environment: str | Path | Callable[[], Environment],
     workspace: Path | None = None,
-) -> Iterator[World]:
+) -> Iterator[Environment]:
     """The environment as it was at an event, or a `MismatchError` at the first that differs.
 
     `environment` is a built-in name, `FILE.py:NAME`, a sweep's TOML file, or a function that
     makes one. A `workspace` must be empty, and is kept; otherwise a temporary one is used.
     """
+    with restore_world(store, ref, environment, workspace) as world:
+        yield world.environment
+
+
+@contextmanager
+def restore_world(
+    store: "Store",
+    ref: str,
+    environment: str | Path | Callable[[], Environment],
+    workspace: Path | None = None,
+) -> Iterator[World]:
     events = store.log(ref)
     if callable(environment):
         build = environment
@@ -84,8 +95,7 @@ def continue_from(
     if outcome and outcome["parent"] == head["id"] and outcome.get("status") == "done":
         raise InputError(f"{ref} is where its episode ended. Continue from BRANCH@STEP.")
     with closing(Worker(config, store)) as worker:
-        # A study may refuse the request here, before a branch is opened for it.
-        getattr(worker.study, "check", lambda events, spec: None)(store.log(ref), spec)
+        worker.study.check(store.log(ref), spec)
         default = "rewind" if steer is None else "manual"
         branch = ref if in_place else store.fork(ref, arm=arm or default)
         result = worker.run(Job(branch, {}, spec), branch)

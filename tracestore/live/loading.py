@@ -27,10 +27,6 @@ BUILT_IN = {
         "openai": "tracestore.live.models.endpoint:EndpointModel",
         "transformers": "tracestore.live.models.local:LocalModel",
     },
-    "study": {
-        "steering": "tracestore.live.steering.study:SteeringStudy",
-        "workflows": "tracestore.live.workflows.study:WorkflowStudy",
-    },
     "agent": {"chat": "tracestore.live.agent:ChatAgent"},
     "mechanism": {
         "rewind": "tracestore.live.steering.mechanisms:Rewind",
@@ -39,13 +35,19 @@ BUILT_IN = {
         "stronger": "tracestore.live.steering.mechanisms:Stronger",
         "memory": "tracestore.live.steering.memory:Memory",
     },
+    "planner": {"model": "tracestore.live.workflows.roles:ModelPlanner"},
+    "reviewer": {
+        "model": "tracestore.live.workflows.roles:ModelReviewer",
+        "person": "tracestore.live.workflows.person:PersonReviewer",
+    },
 }
 _METHODS = {
     "environment": ("tasks", "reset", "step", "score"),
     "model": ("identity", "complete"),
     "agent": ("prompt", "act"),
-    "mechanism": ("__call__",),
 }
+_CALLED = ("mechanism", "planner", "reviewer")
+"""Each is a function of one argument, or a class whose objects are one."""
 _IMPORTING = threading.RLock()
 
 
@@ -86,15 +88,16 @@ def factory(
         raise InputError(f'the {what} needs a name, such as use = "{example}".')
     build = load(what, name, folder)
     if not callable(build):
-        raise InputError(f"the {what} {name!r} must be a class or a function that makes one.")
-    if what == "mechanism" and "state" in inspect.signature(build).parameters:
-        return lambda: partial(build, **options)  # a plain function is the mechanism itself
-    return partial(build, **_checked(build, options, folder, f"the {what} {name!r}"))
+        raise InputError(f"the {what} {name!r} must be a class or a function.")
+    is_ready = what in _CALLED and not inspect.isclass(build)
+    checked = _checked(build, options, folder, f"the {what} {name!r}", given=int(is_ready))
+    return (lambda: partial(build, **checked)) if is_ready else partial(build, **checked)
 
 
 def conforming(what: str, built: Any) -> Any:
     """Returns what was built, if it has the methods of its protocol."""
-    if missing := [name for name in _METHODS.get(what, ()) if not hasattr(built, name)]:
+    needed = ("__call__",) if what in _CALLED else _METHODS[what]
+    if missing := [name for name in needed if not hasattr(built, name)]:
         kind = type(built).__name__
         raise InputError(f"the {what} {kind} lacks {', '.join(missing)}. See tracestore.live.")
     return built
@@ -109,8 +112,14 @@ def import_extra(module: str, feature: str, extra: str) -> Any:
         raise MissingExtraError(feature, extra) from error
 
 
-def _checked(build: Any, options: dict[str, Any], folder: Path, owner: str) -> dict[str, Any]:
-    parameters = inspect.signature(build).parameters
+def _checked(
+    build: Any, options: dict[str, Any], folder: Path, owner: str, given: int
+) -> dict[str, Any]:
+    """The options as `build` takes them. Its first `given` arguments come from the sweep."""
+    declared = list(inspect.signature(build).parameters.items())
+    if len(declared) < given:
+        raise InputError(f"{owner} takes no argument. Give it one, for what it is shown.")
+    parameters = dict(declared[given:])
     open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     for key in options:
         if key not in parameters and not open_ended:

@@ -1,7 +1,6 @@
 """An environment in a workspace of its own, started afresh or rebuilt from the log."""
 
 import hashlib
-import json
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,18 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from tracestore.errors import TracestoreError, TracestoreWarning
-from tracestore.live.messages import is_command, text_of
+from tracestore.live.calls import attempt, observed
+from tracestore.live.messages import text_of
 from tracestore.live.protocols import Call, Environment, Json, Observation, SetupError
-
-_JSON_TYPES: dict[type, list[str]] = {
-    str: ["string"],
-    int: ["integer", "number"],
-    float: ["number"],
-    bool: ["boolean"],
-    list: ["array"],
-    dict: ["object"],
-    type(None): ["null"],
-}
 
 
 class MismatchError(TracestoreError):
@@ -45,7 +35,7 @@ class World:
 
     def __init__(self, environment: Environment, task: str, workspace: Path) -> None:
         self.environment, self.task, self.workspace = environment, task, workspace
-        self.opening = self.last = _checked(environment.reset(task, workspace), "reset")
+        self.opening = self.last = observed(environment.reset(task, workspace), "reset")
         self.tools: Sequence[Json] = list(getattr(environment, "tools", None) or ())
         self.calls: list[Call] = []
         self.pending: list[Call] = []
@@ -54,17 +44,10 @@ class World:
     def run(self, call: Call) -> Observation:
         """A malformed call is the agent's mistake: it gets an error, and changes nothing."""
         self.calls.append(call)
-        readable = read_call(call, self.tools)
-        if isinstance(readable, str):
-            return Observation(readable, error=True, choices=self.last.choices)
-        try:
-            answer = self.environment.step(readable)
-        except Exception:
-            # Checked only now, so that an environment may word its own refusals.
-            if not (mistake := _against_schema(readable, self.tools)):
-                raise
-            return Observation(mistake, error=True, choices=self.last.choices)
-        self.last = _checked(answer, "step")
+        answer = attempt(self.environment, call, self.tools)
+        if isinstance(answer, str):
+            return Observation(answer, error=True, choices=self.last.choices)
+        self.last = answer
         return self.last
 
     def score(self) -> float:
@@ -124,39 +107,15 @@ def open_world(
             close(environment)
 
 
-def read_call(call: Call, tools: Sequence[Json]) -> Call | str:
-    """The call with its arguments as an object, or what to tell the model that wrote it."""
-    if not tools or is_command(call):
-        return call
-    names = [tool.get("function", tool).get("name") for tool in tools]
-    if call.tool not in names:
-        return f"There is no tool named {call.tool!r}. Tools: {', '.join(names)}."
-    try:
-        args = json.loads(call.args or "{}") if isinstance(call.args, str) else call.args
-    except ValueError:
-        args = None
-    if not isinstance(args, dict):
-        return "The arguments are not a JSON object."
-    return replace(call, args=args)
-
-
-def _against_schema(call: Call, tools: Sequence[Json]) -> str | None:
-    """The first argument that is missing, undeclared or of the wrong type."""
-    declared = (tool.get("function", tool) for tool in tools)
-    schema = next((t.get("parameters") for t in declared if t.get("name") == call.tool), None)
-    if not schema or isinstance(call.args, str):
-        return None
-    if missing := [name for name in schema.get("required", ()) if name not in call.args]:
-        return f"The argument {missing[0]!r} is missing."
-    properties = schema.get("properties", {})
-    for name, value in call.args.items():
-        if properties and name not in properties and not schema.get("additionalProperties"):
-            return f"There is no argument named {name!r}."
-        wanted = properties.get(name, {}).get("type", [])
-        wanted = [wanted] if isinstance(wanted, str) else wanted
-        if wanted and not set(wanted) & set(_JSON_TYPES.get(type(value), wanted)):
-            return f"The argument {name!r} must be of type {' or '.join(wanted)}."
-    return None
+@contextmanager
+def open_copy(
+    build: Callable[[], Environment], task: str, calls: Iterable[Call]
+) -> Iterator[Environment]:
+    """A private environment that has run the same calls."""
+    with open_world(build, task) as copy:
+        for call in calls:
+            copy.run(call)
+        yield copy.environment
 
 
 def close(environment: Environment) -> None:
@@ -165,15 +124,6 @@ def close(environment: Environment) -> None:
 
 def fingerprint(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-def _checked(observation: object, method: str) -> Observation:
-    if not isinstance(observation, Observation) or not isinstance(observation.content, str):
-        raise SetupError(
-            f"the environment's {method}() must return a tracestore.live.Observation "
-            f"that holds text, not {observation!r:.80}."
-        )
-    return observation
 
 
 def _difference(logged: str, actual: str) -> str:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from tests.support import require
 from tracestore import Store
-from tracestore.live import Observation, Reply
-from tracestore.live.sweep.runner import sweep
+from tracestore.live import Observation, Reply, run_sweep
 
 HERE = "tests.live.workflows.support"
 NOTES = f'use = "{HERE}:Notes"'
@@ -118,7 +117,7 @@ class Study:
         return self.folder / "s.toml"
 
     def run(self, *args, errors=0, **options):
-        self.report = sweep(self.store, self.configure(*args, **options))
+        self.report = run_sweep(self.store, self.configure(*args, **options))
         assert len(self.report.errors) == errors, self.report.errors
         return self
 

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from tests.live.workflows.support import scripted
+from tests.live.workflows.support import HERE, scripted
 from tracestore.errors import InputError
 from tracestore.live.workflows import Decision
 from tracestore.live.workflows.scopes import InvalidReviewError, parse
@@ -222,7 +222,9 @@ def test_a_frozen_replay_asks_nobody_and_stays_within_its_scope(study):
         ('[arms.KEEP]\n[arms.F]\nfrozen = "FULL"', 7, "an arm that reviews: KEEP"),
         ("[arms.FULL]\nat = 0", 6, '"midpoint", "every"'),
         ('[arms.FULL]\n[reviewer]\nuse = "oracle"', 7, "model, person, FILE.py:NAME"),
-        ('[arms.FULL]\n[reviewer]\nmodel = "big"', 7, r"Add a \[models.big\] table"),
+        ('[arms.FULL]\n[reviewer]\nmodel = "big"', 7, r"needs a \[models.big\] table"),
+        (f'[arms.FULL]\n[reviewer]\nuse = "{HERE}:Script"\nkey = "?"', 7, "cannot build.*KeyError"),
+        (f'[arms.FULL]\n[reviewer]\nuse = "{HERE}:need_sandbox"', 7, "takes no argument"),
     ],
 )
 def test_a_mistake_in_the_configuration_names_its_line(study, arms, line, problem):

@@ -6,8 +6,7 @@ import pytest
 
 from tests.live.workflows.support import HERE, NOTES, Notes, scripted
 from tracestore.errors import InputError, MissingExtraError
-from tracestore.live import InfrastructureError, Observation, continue_from, restore
-from tracestore.live.sweep.runner import estimate
+from tracestore.live import InfrastructureError, Observation, continue_from, estimate_sweep, restore
 from tracestore.live.workflows import Decision
 
 KEEP = "[arms.KEEP]"
@@ -132,7 +131,7 @@ def test_a_second_sweep_adds_only_what_is_new(study):
     before = study.run(blocks, arms=KEEP).store.digest()
     assert study.run(blocks, arms=KEEP).store.digest() == before
     config = study.configure(blocks, {}, arms=KEEP + "\n[arms.FULL]\nat = [1, 2, 9]")
-    assert [(phase.done, phase.missing) for phase in estimate(study.store, config)] == [
+    assert [(phase.done, phase.missing) for phase in estimate_sweep(study.store, config)] == [
         (1, 0),
         (1, 2),
     ]
@@ -155,8 +154,8 @@ def test_continue_runs_an_arm_or_a_person_s_fork(study):
         continue_from(store, store.fork("s/t@c1", arm="b", replace="put('answer', word)"), config),
     ]
     assert [study.outcome(branch)["score"] for branch in branches] == [0, 0, 1, 1, 1]
-    with restore(store, branches[-1], config) as world:
-        assert world.score() == 1
+    with restore(store, branches[-1], config) as environment:
+        assert environment.score() == 1
 
 
 @pytest.mark.parametrize(("answered", "status"), [(0, "error"), (1, "planner_error")])
@@ -178,3 +177,13 @@ def test_a_missing_package_stops_the_sweep_and_is_no_fallback(study):
     with pytest.raises(MissingExtraError):
         study.run(["get('a')"], review, "[arms.ARG]")
     assert study.branches() == ["s/t"]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "problem"),
+    [(lambda self: 1 / 0, "cannot list its tasks: ZeroDiv"), (lambda self: [], "at least one")],
+)
+def test_an_environment_without_tasks_is_a_mistake(study, monkeypatch, tasks, problem):
+    monkeypatch.setattr(Notes, "tasks", tasks)
+    with pytest.raises(InputError, match=problem):
+        study.run([])

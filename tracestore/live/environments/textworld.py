@@ -6,17 +6,14 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import Field
+from pydantic import NonNegativeInt, PositiveInt
 
 from tracestore.errors import InputError
 from tracestore.live.environments._engine import ENGINE, Game
 from tracestore.live.loading import import_extra
 from tracestore.live.messages import argument_text
 from tracestore.live.protocols import Call, Observation
-
-Positive = Annotated[int, Field(ge=1)]
 
 _TASK = re.compile(r"rooms(\d+)-objects(\d+)-quest(\d+)-seed(\d+)")
 # The interpreter's own commands would read and write files, or undo the game behind the log's back.
@@ -26,22 +23,21 @@ _INTERPRETER = re.compile(
 
 
 class TextWorld(Game):
-    """`games` games, with seeds from `seed` on. Compiled games are kept in `folder`."""
+    """`games` games, with seeds from `seed` on. Compiled games are kept in the user's cache."""
 
     def __init__(
         self,
-        games: Positive = 10,
-        seed: Annotated[int, Field(ge=0)] = 0,
-        rooms: Positive = 2,
-        objects: Positive = 4,
-        quest_length: Positive = 3,
-        folder: Path | None = None,
+        games: PositiveInt = 10,
+        seed: NonNegativeInt = 0,
+        rooms: PositiveInt = 2,
+        objects: PositiveInt = 4,
+        quest_length: PositiveInt = 3,
     ) -> None:
         self._textworld = import_extra("textworld", "TextWorld", "textworld")
         size = f"rooms{rooms}-objects{objects}-quest{quest_length}"
         self._tasks = [f"{size}-seed{seed + number}" for number in range(games)]
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._folder = folder or cache / "tracestore" / f"textworld-{self._textworld.__version__}"
+        self._folder = cache / "tracestore" / f"textworld-{self._textworld.__version__}"
 
     def tasks(self) -> Iterable[str]:
         return self._tasks

@@ -11,9 +11,8 @@ import torch
 from scipy.linalg import hadamard
 
 _BLOCK = 64
-_LEVELS = (
-    63  # seven bits: without VNNI, x86 sums pairs of products in 16 bits, which eight overflow
-)
+# Seven bits: without VNNI, x86 sums pairs of products in 16 bits, which eight overflow.
+_LEVELS = 63
 
 
 def quantize(model: Any) -> None:

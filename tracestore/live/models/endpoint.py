@@ -38,7 +38,7 @@ class EndpointModel:
     """The key is read from the variable that `api_key_env` names.
 
     The client waits and tries again, up to `retries` times, after a rate limit, a timeout or a
-    server's error. With `grammar`, a request's choices go as a GBNF grammar, as llama.cpp takes.
+    server's error.
     """
 
     def __init__(
@@ -52,7 +52,6 @@ class EndpointModel:
         timeout: Annotated[float, Field(gt=0)] = 120,
         retries: Annotated[int, Field(ge=0)] = 6,
         price: Price | None = None,
-        grammar: bool = False,
         extra_body: dict[str, Any] | None = None,
     ) -> None:
         self._openai = import_extra("openai", "An OpenAI-compatible endpoint", "openai")
@@ -68,7 +67,6 @@ class EndpointModel:
             "temperature": temperature,
             "max_tokens": max_tokens,
             "top_logprobs": top_logprobs,
-            "grammar": grammar,
             "extra_body": extra_body or {},
         }
 
@@ -87,10 +85,7 @@ class EndpointModel:
                 raise InfrastructureError(f"cannot reach the endpoint: {reason}") from None
 
     def _body(self, request: Request) -> Json:
-        own, extra = self.identity, dict(self.identity["extra_body"])
-        if own["grammar"] and request.choices:
-            quoted = (json.dumps(choice, ensure_ascii=False) for choice in request.choices)
-            extra["grammar"] = f"root ::= {' | '.join(quoted)}"
+        own = self.identity
         temperature = own["temperature"] if request.temperature is None else request.temperature
         limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"
         body = {
@@ -101,7 +96,7 @@ class EndpointModel:
             limit: request.max_tokens or own["max_tokens"],
             "stop": list(request.stop) or None,
             "seed": request.seed,
-            "extra_body": extra,
+            "extra_body": own["extra_body"],
         }
         if request.logprobs and "logprobs" not in self._refused:
             body |= {"logprobs": True, "top_logprobs": own["top_logprobs"] or None}

@@ -1,18 +1,19 @@
 """A steering study's configuration, checked in full before any model is asked."""
 
 import warnings
-from typing import Any
 
-from tracestore.errors import TracestoreError, TracestoreWarning
+from tracestore.errors import TracestoreWarning
 from tracestore.live.loading import BUILT_IN
 from tracestore.live.protocols import Json, Mechanism
-from tracestore.live.session import describe
 from tracestore.live.steering.episode import Setup
+from tracestore.live.steering.mechanisms import Adviser, Stronger
+from tracestore.live.steering.memory import Memory
 from tracestore.live.steering.policy import Steerer
 from tracestore.live.steering.settings import Continuations, Policy, Runs
 from tracestore.live.sweep.config import Config
 from tracestore.live.sweep.naming import escaped, setup_digest
-from tracestore.live.world import close, fingerprint
+from tracestore.live.sweep.tasks import groups_of, listing
+from tracestore.live.world import fingerprint
 
 UNSTEERED = "none"
 """The arm of the reference runs."""
@@ -26,14 +27,14 @@ class Design:
         self._config = config
         self.runs = config.table("runs", Runs)
         self.continuations = config.table("continuations", Continuations)
-        self._need_model("agent", "models")
+        config.need_model("agent", "models")
         self.setup = Setup(
             config.factory("environment", "environment"),
             config.build("agent", "agent", "chat"),
             self.runs.max_steps,
         )
         self._read_tasks()
-        self._mechanisms: dict[str, Any] = {}
+        self._mechanisms: dict[str, Mechanism] = {}
         for arm in (*config.section("mechanisms"), *self.continuations.arms):
             self.mechanism(arm)
         draws = self.continuations.draws
@@ -42,9 +43,9 @@ class Design:
         self.policies = {name: self._policy(name) for name in config.section("policies")}
 
     @property
-    def learners(self) -> dict[str, Any]:
+    def learners(self) -> dict[str, Memory]:
         """The mechanisms that learn from practice runs."""
-        return {arm: each for arm, each in self._mechanisms.items() if hasattr(each, "distil")}
+        return {arm: each for arm, each in self._mechanisms.items() if isinstance(each, Memory)}
 
     def has_mechanism(self, arm: str | None) -> bool:
         return arm in self._mechanisms or arm in BUILT_IN["mechanism"]
@@ -59,25 +60,23 @@ class Design:
                     f'or add [{table}] with use = "FILE.py:NAME".'
                 )
                 raise self._config.error(problem, *place)
-            self._mechanisms[arm] = self._config.build("mechanism", table, arm)
-            if isinstance(model := getattr(self._mechanisms[arm], "model", None), str):
-                self._need_model(model, *place)
+            built = self._mechanisms[arm] = self._config.build("mechanism", table, arm)
+            if isinstance(built, Adviser | Stronger):
+                self._config.need_model(built.model, *place)
             if arm in self.learners and not self.practice:
                 problem = "memory learns from other tasks. Set some aside in [runs]: practice = 10."
                 raise self._config.error(problem, "runs", "practice")
-        mechanism: Mechanism = self._mechanisms[arm]
-        return mechanism
+        return self._mechanisms[arm]
 
     def branch(self, name: str, draw: int) -> str:
         return f"{self._config.name}/{escaped(name)}" + (f"#{draw}" if draw else "")
 
     def opening(self, task: str) -> Json:
-        environment, model = map(self._config.section, ("environment", "models.agent"))
         return {
             "kind": "run",
             "task": task,
-            "benchmark": self.runs.benchmark or environment["use"].rpartition(":")[2],
-            "agent": self.runs.agent or str(model.get("model") or model["use"].rpartition(":")[2]),
+            "benchmark": self.runs.benchmark or self._config.label("environment"),
+            "agent": self.runs.agent or self._config.label("models.agent"),
             "group": self._groups.get(task),
             "meta": {
                 "setup": setup_digest(
@@ -95,9 +94,9 @@ class Design:
             return {}
         policy = self.policies[arm]
         monitor = (self._config.folder / self._table(arm).monitor).read_bytes().hex()
-        setup = setup_digest(
-            self._config, "agent", "models.agent", f"policies.{arm}", file=fingerprint(monitor)
-        )
+        tables = "agent", "models.agent", f"policies.{arm}"
+        arms = [self.arm_meta(each) for each in policy.mechanisms]
+        setup = setup_digest(self._config, *tables, file=fingerprint(monitor), arms=arms)
         return {"setup": setup, "predicted_delta": policy.monitor.expected_gain}
 
     def check_plan(self, arms: set[str]) -> None:
@@ -109,28 +108,14 @@ class Design:
             message = "no cell of this study is planned yet. Choose some with `tracestore vos plan`"
             warnings.warn(message, TracestoreWarning, stacklevel=2)
 
-    def _need_model(self, name: str, table: str, key: str = "") -> None:
-        if name not in self._config.section("models"):
-            problem = f'the study needs a [models.{name}] table, with use = "openai" for example.'
-            raise self._config.error(problem, table, key)
-
     def _read_tasks(self) -> None:
-        environment = self._config.build("environment", "environment")
-        try:
-            tasks = list(self.runs.tasks or environment.tasks())
+        with listing(self._config) as environment:
+            tasks = list(environment.tasks() if self.runs.tasks is None else self.runs.tasks)
             named = self.runs.practice
             practice = tasks[:named] if isinstance(named, int) else named
             if isinstance(named, int) or not self.runs.tasks:
                 tasks = [task for task in tasks if task not in practice]
-            group = getattr(environment, "group", lambda task: None)
-            self._groups = {task: group(task) for task in [*tasks, *practice]}
-        except TracestoreError:
-            raise
-        except Exception as error:
-            problem = f"the environment cannot list its tasks: {describe(error)}"
-            raise self._config.error(problem, "environment", "use") from error
-        finally:
-            close(environment)
+            self._groups = groups_of(environment, [*tasks, *practice])
         if both := sorted(set(tasks) & set(practice)):
             problem = f"{both[0]!r} is both evaluated and used for practice. Remove it from one."
             raise self._config.error(problem, "runs", "practice")

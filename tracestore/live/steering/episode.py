@@ -3,8 +3,7 @@
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -26,7 +25,7 @@ from tracestore.live.protocols import (
 )
 from tracestore.live.session import Session
 from tracestore.live.steering.self_evaluation import self_evaluate
-from tracestore.live.world import World, fingerprint, open_world
+from tracestore.live.world import World, fingerprint, open_copy
 
 Signals = Literal["all", "tokens", "none"]
 
@@ -73,16 +72,16 @@ class Episode:
         self._run(pending)
 
     def state(self, ask: Ask | None = None) -> State:
-        world = self.world
+        world, calls = self.world, tuple(self.world.calls)
         return State(
             world.task,
             self.steps,
             tuple(self.messages),
             world.tools,
             world.last.choices,
-            tuple(world.calls),
+            calls,
             ask or self._session.ask,
-            self._copy,
+            partial(open_copy, self._setup.environment, world.task, calls),
             lambda model: self._setup.agent.act(self.state(partial(self._ask_as, model))),
         )
 
@@ -171,13 +170,6 @@ class Episode:
 
     def _ask_as(self, other: str, request: Request, model: str = "agent") -> Reply:
         return self._session.ask(request, other if model == "agent" else model)
-
-    @contextmanager
-    def _copy(self) -> Iterator[Environment]:
-        with open_world(self._setup.environment, self.world.task) as copy:
-            for call in self.world.calls:
-                copy.run(call)
-            yield copy.environment
 
 
 def check_boundary(events: Sequence[Json]) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from tracestore.live.calls import attempt
 from tracestore.live.messages import assistant, spell, user
 from tracestore.live.protocols import Call, Environment, Json, Request, State
-from tracestore.live.world import read_call
 
 
 class Rewind:
@@ -55,8 +55,8 @@ class Critic(Adviser):
 
     def __call__(self, state: State) -> str:
         with state.copy() as copy:
-            probes = getattr(copy, "probes", ())
-            findings = [_inspect(copy, probe) for probe in probes] or self._explore(state, copy)
+            findings = [_inspect(state, copy, probe) for probe in getattr(copy, "probes", ())]
+            findings = findings or self._explore(state, copy)
         evidence = "\n".join(["You are now a critic. The state is:", *findings])
         question = user(f"{evidence}\nWhat went wrong, and what remains to be done?")
         return f"A critic says: {self._write(state, [question], 'You still need to')}"
@@ -76,7 +76,7 @@ class Critic(Adviser):
             calls = [replace(call, call_id=call.call_id or f"critic{n}") for n, call in numbered]
             messages.append(assistant(replace(reply, calls=calls)))
             for call in calls:
-                findings.append(_inspect_tool(state, copy, call))
+                findings.append(_inspect(state, copy, call))
                 answer = {"role": "tool", "tool_call_id": call.call_id, "content": findings[-1]}
                 messages.append(answer)
         return findings
@@ -93,10 +93,6 @@ class Stronger:
         return f"Do this next: {'; '.join(map(spell, reply.calls)) or reply.content}"
 
 
-def _inspect(copy: Environment, call: Call) -> str:
-    return f"{spell(call)}: {copy.step(call).content}"
-
-
-def _inspect_tool(state: State, copy: Environment, call: Call) -> str:
-    readable = read_call(call, state.tools)
-    return readable if isinstance(readable, str) else _inspect(copy, readable)
+def _inspect(state: State, copy: Environment, call: Call) -> str:
+    answer = attempt(copy, call, state.tools)
+    return answer if isinstance(answer, str) else f"{spell(call)}: {answer.content}"

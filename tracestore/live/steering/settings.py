@@ -1,24 +1,21 @@
 """The tables of a steering study's configuration."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from tracestore.live.steering.episode import Signals
 from tracestore.live.sweep.config import Table
-
-Count = Annotated[int, Field(ge=0)]
-Positive = Annotated[int, Field(ge=1)]
 
 
 class Runs(Table):
     """`[runs]`: the reference runs."""
 
     tasks: list[str] | None = None
-    practice: list[str] | Count = 0
+    practice: list[str] | NonNegativeInt = 0
     """Tasks that only teach the memory. A number sets aside that many of the first tasks."""
-    draws: int = Field(1, ge=1)
-    max_steps: int = Field(30, ge=1)
+    draws: PositiveInt = 1
+    max_steps: PositiveInt = 30
     signals: Signals = "all"
     benchmark: str | None = None
     agent: str | None = None
@@ -28,10 +25,10 @@ class Continuations(Table):
     """`[continuations]`: the cells of the outcome table."""
 
     arms: list[str] = Field(default_factory=list)
-    draws: Positive | dict[str, Positive] = 1
+    draws: PositiveInt | dict[str, PositiveInt] = 1
     """For each cell; or by arm, with one for those that are not named."""
     cells: Literal["all", "plan"] = "all"
-    steps: list[Count] | None = None
+    steps: list[NonNegativeInt] | None = None
 
     def draws_of(self, arm: str) -> int:
         return self.draws if isinstance(self.draws, int) else self.draws.get(arm, 1)
@@ -42,4 +39,4 @@ class Policy(Table):
 
     monitor: str
     mode: Literal["online", "rollback"] | None = None
-    times: int = Field(1, ge=1)
+    times: PositiveInt = 1

@@ -12,7 +12,7 @@ from tracestore.live.steering.episode import Episode, check_boundary
 from tracestore.live.steering.estimates import Estimates
 from tracestore.live.steering.memory import Note, situation
 from tracestore.live.sweep.config import Config
-from tracestore.live.sweep.naming import check_unchanged
+from tracestore.live.sweep.naming import check_unchanged, escaped, progress_of
 from tracestore.live.sweep.study import Done, Job
 from tracestore.live.world import open_world
 
@@ -161,7 +161,7 @@ class SteeringStudy:
                     for draw in range(design.continuations.draws_of(arm)):
                         opening: Json = {"kind": "continuation", "from": f"{run}@{step}"}
                         opening |= {"arm": arm, "draw": draw, "meta": design.arm_meta(arm)}
-                        cell = f"{name}/step{step}/{arm}/{draw}"
+                        cell = f"{name}/step{step}/{escaped(arm)}/{draw}"
                         yield Job(cell, opening, {"mechanism": arm}, guess.cell(step, arm))
 
     def _estimates(self, done: Done) -> Estimates:
@@ -185,8 +185,6 @@ class SteeringStudy:
             session.record("annotation", target=target, labels=labels, usage=session.bill())
 
     def _teach(self, store: "Store", arms: Iterable[str]) -> None:
-        from tracestore.live.sweep.runner import progress_of
-
         learners = self._design.learners
         with self._learning:
             if self._learned or not learners.keys() & set(arms):

@@ -44,11 +44,9 @@ class Settings(Table):
     name: str | None = Field(None, pattern=r"^[^@~\x00-\x1f]+$")
     concurrency: int = Field(4, ge=1, le=1024)
     budget: int | None = Field(None, ge=0)
-    cache: str | None = None
     max_errors: int = Field(25, ge=1)
     ray: str | None = None
     ray_options: dict[str, Any] = {}
-    study: str | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +131,18 @@ class Config:
     def models(self) -> dict[str, Callable[[], Model]]:
         """One factory for each `[models.NAME]` table."""
         return {name: self.factory("model", f"models.{name}") for name in self.section("models")}
+
+    def need_model(self, name: str, table: str, key: str = "") -> None:
+        """Refuses a model that has no table, at the key that asks for it."""
+        if name not in self.section("models"):
+            problem = f'the study needs a [models.{name}] table, with use = "openai" for example.'
+            raise self.error(problem, table, key)
+
+    def label(self, table: str) -> str:
+        """A short name for the environment or the model that this table describes."""
+        options = self.section(table)
+        named = options.get("model") if table.startswith("models.") else None
+        return str(named or options["use"].rpartition(":")[2])
 
     def allow(self, *tables: str) -> None:
         """Refuses every table but these, `sweep` and `models`."""

@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from tracestore.live.protocols import Json
 from tracestore.live.sweep.config import Config
 from tracestore.live.sweep.study import Done, Job
 from tracestore.live.world import fingerprint
@@ -19,6 +21,20 @@ _OPERATIONAL |= {"prefix_cache_mb"}
 def escaped(name: str) -> str:
     """A task's name as part of a branch's."""
     return re.sub(r"[%@~#\x00-\x1f]", lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def progress_of(store: "Store") -> tuple[dict[str, Json], Counter[str]]:
+    """By job name: the scored attempt's row, and the number of the last attempt."""
+    done: dict[str, Json] = {}
+    attempts: Counter[str] = Counter()
+    for row in store.branches().to_pylist():
+        name, mark, number = row["branch"].rpartition("~")
+        if not mark or not number.isdecimal():
+            name, number = row["branch"], "1"
+        attempts[name] = max(attempts[name], int(number))
+        if row["score"] is not None:
+            done.setdefault(name, row)
+    return done, attempts
 
 
 def setup_digest(config: Config, *tables: str, **more: Any) -> str:

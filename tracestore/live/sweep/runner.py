@@ -13,6 +13,7 @@ from tracestore.live.cache import is_postgres
 from tracestore.live.protocols import Json
 from tracestore.live.sweep.cluster import Cluster
 from tracestore.live.sweep.config import Config, Price
+from tracestore.live.sweep.naming import progress_of
 from tracestore.live.sweep.study import Job, Study
 from tracestore.live.sweep.threads import Threads
 from tracestore.live.sweep.work import Result, Worker, build_study, location_of
@@ -53,12 +54,8 @@ class SweepReport:
 Progress = Callable[[Phase], None]
 
 
-def sweep(
-    store: "Store",
-    config: Config | str | Path,
-    *,
-    progress: Progress | None = None,
-    study: Study | None = None,
+def run_sweep(
+    store: "Store", config: Config | str | Path, *, progress: Progress | None = None
 ) -> SweepReport:
     """Runs what is missing, phase by phase. It may be killed at any moment and called again."""
     config = config if isinstance(config, Config) else Config.read(config)
@@ -66,7 +63,7 @@ def sweep(
     if config.settings.ray not in (None, "local") and not is_postgres(location_of(store)):
         problem = "workers on other machines need PostgreSQL: pass --store postgresql://..."
         raise config.error(problem, "sweep", "ray")
-    with closing(Worker(config, store, study)) as worker:
+    with closing(Worker(config, store)) as worker:
         spent = worker.models.cache.spent()
         pool = Cluster(worker, config) if config.settings.ray else Threads(worker)
         with closing(pool):
@@ -80,8 +77,8 @@ def sweep(
     return report
 
 
-def estimate(store: "Store", config: Config | str | Path) -> list[Phase]:
-    """The dry run: what `sweep` would run, and its tokens. It asks no model and writes nothing."""
+def estimate_sweep(store: "Store", config: Config | str | Path) -> list[Phase]:
+    """The dry run: what a sweep would run, and its tokens. It asks no model and writes nothing."""
     config = config if isinstance(config, Config) else Config.read(config)
     study, phases = build_study(config), []
     priced = getattr(config.models().get("agent"), "keywords", {}).get("price")
@@ -104,20 +101,6 @@ def estimate(store: "Store", config: Config | str | Path) -> list[Phase]:
     return phases
 
 
-def progress_of(store: "Store") -> tuple[dict[str, Json], Counter[str]]:
-    """By job name: the scored attempt's row, and the number of the last attempt."""
-    done: dict[str, Json] = {}
-    attempts: Counter[str] = Counter()
-    for row in store.branches().to_pylist():
-        name, mark, number = row["branch"].rpartition("~")
-        if not mark or not number.isdecimal():
-            name, number = row["branch"], "1"
-        attempts[name] = max(attempts[name], int(number))
-        if row["score"] is not None:
-            done.setdefault(name, row)
-    return done, attempts
-
-
 def _survey(
     study: Study, name: str, store: "Store", done: dict[str, Json], attempts: Counter[str]
 ) -> tuple[Phase, list[tuple[Job, str]]]:
@@ -127,6 +110,8 @@ def _survey(
         for job in jobs.values()
         if job.name not in done
     ]
+    # Retries go last, or draws that always fail would stop every sweep before it reached the rest.
+    missing.sort(key=lambda each: attempts[each[0].name])
     tokens = sum(job.tokens for job, _ in missing)
     return Phase(name, len(jobs) - len(missing), len(missing), estimated_tokens=tokens), missing
 

@@ -42,5 +42,8 @@ class Study(Protocol):
     def forecast(self, phase: str, store: "Store", done: Done) -> tuple[int, int]:
         """For the dry run: the jobs, and their tokens, that earlier phases have yet to reveal."""
 
+    def check(self, events: Sequence[Json], spec: Json) -> None:
+        """Refuses what `continue` asks for after this prefix, before a branch is opened."""
+
     def run(self, job: Job, session: Session) -> None:
         """Records what follows the opening, outcome included. An exception errors the draw."""

@@ -6,7 +6,6 @@ from urllib.parse import quote, urlencode
 
 from tracestore.errors import BadReferenceError, InputError, MissingExtraError, StoreError
 from tracestore.live.cache import RequestCache, cache_location
-from tracestore.live.loading import load
 from tracestore.live.protocols import Json, SetupError
 from tracestore.live.session import Models, Session, Stopped, describe
 from tracestore.live.sweep.config import Config
@@ -30,24 +29,25 @@ class Result:
 
 def build_study(config: Config) -> Study:
     """The study that the configuration describes. A `[workflows]` table makes it a review study."""
-    kind = config.settings.study or ("workflows" if "workflows" in config.data else "steering")
-    with config.blame("sweep"):
-        build = load("study", kind, config.folder)
-    study: Study = build(config)
-    return study
+    # Each kind loads much that the other does not need.
+    if "workflows" in config.data:
+        from tracestore.live.workflows.study import WorkflowStudy
+
+        return WorkflowStudy(config)
+    from tracestore.live.steering.study import SteeringStudy
+
+    return SteeringStudy(config)
 
 
 class Worker:
     """A study with its models, in one process."""
 
-    def __init__(self, config: Config, store: "Store", study: Study | None = None) -> None:
-        self.store, self.study = store, study or build_study(config)
-        settings, factories = config.settings, config.models()
+    def __init__(self, config: Config, store: "Store") -> None:
+        self.store, self.study = store, build_study(config)
+        factories = config.models()
         store.append([])  # creates the store, which the cache may lie beside or inside
-        location = settings.cache or cache_location(location_of(store))
-        if settings.cache and "://" not in location:
-            location = str(config.folder / location)
-        self.models = Models(factories, RequestCache(location, config.name), settings.budget)
+        cache = RequestCache(cache_location(location_of(store)), config.name)
+        self.models = Models(factories, cache, config.settings.budget)
 
     def run(self, job: Job, branch: str) -> Result:
         if self.models.stop.is_set():

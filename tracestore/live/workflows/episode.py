@@ -1,8 +1,9 @@
 """One branch from its start, or from a logged prefix, to its outcome."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 from tracestore.live.protocols import (
     Environment,
@@ -21,7 +22,7 @@ from tracestore.live.workflows.roles import PLANNER_PROMPT, Planner, Reviewer, o
 from tracestore.live.workflows.schedule import planning_is_over, review_is_due
 from tracestore.live.workflows.settings import Arm, Limits
 from tracestore.live.workflows.tools import manual, with_choices
-from tracestore.live.world import fingerprint, open_world
+from tracestore.live.world import fingerprint, open_copy, open_world
 
 _UNCLOSED = "Nothing ran, because the ```python fence was not closed. Write a shorter block."
 
@@ -106,14 +107,6 @@ class Episode:
 
     def _state(self, run: Execution) -> State:
         calls = list(run.world.calls)
-
-        @contextmanager
-        def copy() -> Iterator[Environment]:
-            with open_world(self.environment, self.task) as world:
-                for call in calls:
-                    world.run(call)
-                yield world.environment
-
         messages = [message for event in run.path if (message := _message(event))]
         return State(
             self.task,
@@ -123,7 +116,7 @@ class Episode:
             run.world.last.choices,
             calls,
             self.session.ask,
-            copy,
+            partial(open_copy, self.environment, self.task, calls),
             propose=lambda model: self.session.ask(Request(messages), model),
         )
 

@@ -10,18 +10,6 @@ from tracestore.live.workflows.scopes import Decision, check
 from tracestore.live.workflows.tools import Tool, manual, spell
 from tracestore.schema.events import Scope
 
-_MENU: dict[Scope, str] = {
-    "KEEP": "To let the pending call run as it is, answer with the single word KEEP.",
-    "ARG": "To change the data of this one call, answer with the word ARG on a line of its own, "
-    "followed by all of the call's arguments as JSON. The tool and the program stay.",
-    "PARAMS": "To change data anywhere in the running block, answer with the word PARAMS on a line "
-    "of its own, followed by the whole block in a ```python fence, with nothing changed but its "
-    "literals. The calls already made must stay as they were.",
-    "FULL": "To cancel the pending call and the rest of the block, answer with the word FULL on a "
-    "line of its own, followed by the code to run instead in a ```python fence. It can use the "
-    "variables set so far. Tools return text and raise ToolError.",
-}
-
 
 @dataclass(frozen=True)
 class Exchange:
@@ -52,7 +40,7 @@ class Pause:
     """How the earlier blocks ended, and what they printed."""
     ask: Ask
 
-    def text(self, calls: int = 20, chars: int = 2000, menu: bool = True) -> str:
+    def text(self, calls: int = 20, chars: int = 2000) -> str:
         """The record in words, with the last `calls` results cut to `chars` characters each."""
         # What changes least comes first, for the providers' prompt caches.
         parts = [f"# Tools\n{manual(self.tools.values())}", f"# Task\n{self.instruction}"]
@@ -71,8 +59,6 @@ class Pause:
             lines.append(f"{'error' if past.error else 'result'}: {_cut(past.result, chars)}")
         parts.append("# Calls so far\n" + ("\n".join(lines) or "None."))
         parts.append(f"# Pending call ({self.calls_left} left in the budget)\n{spell(self.call)}")
-        if menu:
-            parts.append("# Your decision\n" + "\n".join(_MENU[scope] for scope in self.offered))
         return "\n\n".join(parts)
 
 

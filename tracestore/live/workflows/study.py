@@ -10,6 +10,7 @@ from tracestore.live.session import Session
 from tracestore.live.sweep.config import Config
 from tracestore.live.sweep.naming import check_unchanged, escaped, setup_digest
 from tracestore.live.sweep.study import Done, Job
+from tracestore.live.sweep.tasks import groups_of, listing
 from tracestore.live.workflows import sandbox
 from tracestore.live.workflows.arms import read_arms
 from tracestore.live.workflows.episode import Episode
@@ -17,7 +18,6 @@ from tracestore.live.workflows.frozen import recording
 from tracestore.live.workflows.roles import ModelPlanner, ModelReviewer, configured
 from tracestore.live.workflows.server import ServedWorkspace
 from tracestore.live.workflows.settings import Arm, Workflow
-from tracestore.live.world import close
 
 if TYPE_CHECKING:
     from tracestore import Store
@@ -58,7 +58,6 @@ class WorkflowStudy:
         return repeats * len(tokens), repeats * sum(tokens)
 
     def check(self, events: Sequence[Json], spec: Json) -> None:
-        """Refuses what `continue` asks for, before it opens a branch."""
         sandbox.require(self._settings.sandbox)
         label = spec.get("mechanism") or spec.get("arm")
         reviewing = [name for name, arm in self._arms.items() if not arm.frozen]
@@ -91,16 +90,16 @@ class WorkflowStudy:
 
     @cached_property
     def _sources(self) -> list[Job]:
-        environment = self._config.build("environment", "environment")
-        try:
+        with listing(self._config) as environment:
             known = list(environment.tasks())
             tasks = known if self._settings.tasks is None else self._settings.tasks
             if unknown := [task for task in tasks if task not in known]:
                 problem = f"there is no task {unknown[0]!r}. Some tasks: {', '.join(known[:8])}."
                 raise self._config.error(problem, "workflows", "tasks")
-            groups = {task: getattr(environment, "group", lambda _: None)(task) for task in tasks}
-        finally:
-            close(environment)
+            if not tasks or not all(isinstance(task, str) for task in tasks):
+                problem = "there must be at least one task, each named by a string."
+                raise self._config.error(problem, "workflows", "tasks")
+            groups = groups_of(environment, tasks)
         variants = range(1, self._settings.sources + 1)
         return [self._source(task, groups[task], n) for task in groups for n in variants]
 
@@ -109,8 +108,7 @@ class WorkflowStudy:
         opening = {
             "kind": "run",
             "task": task,
-            "benchmark": self._settings.benchmark
-            or _short(self._config.section("environment")["use"]),
+            "benchmark": self._settings.benchmark or self._config.label("environment"),
             "agent": self._settings.agent or self._agent,
             "group": group,
             "variant": f"v{variant}",
@@ -123,8 +121,7 @@ class WorkflowStudy:
     def _agent(self) -> str:
         if not isinstance(self._planner, ModelPlanner):
             return "scripted"
-        model = self._config.section(f"models.{self._planner.model}")
-        return str(model.get("model") or _short(model["use"]))
+        return self._config.label(f"models.{self._planner.model}")
 
     def _forks(self, source: Job, phase: str, store: "Store", done: Done) -> Iterator[Job]:
         calls = [e for e in store.log(done[source.name]["branch"]) if e["kind"] == "call"]
@@ -174,7 +171,3 @@ def _fork_points(arm: Arm, calls: int) -> Sequence[int]:
     if isinstance(arm.at, list):
         return [number for number in arm.at if number <= calls]
     return range(1, calls + 1) if arm.at == "every" else [calls // 2 + 1] * bool(calls)
-
-
-def _short(use: str) -> str:
-    return use.rpartition(":")[2]

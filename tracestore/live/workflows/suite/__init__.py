@@ -16,6 +16,8 @@ from tracestore.live.workflows.server import ServedWorkspace
 from tracestore.live.workflows.suite import data_faults, layouts, reading, sound
 from tracestore.live.workflows.verifying import holds
 
+__all__ = ["plan", "review"]
+
 TASKS = {t.name: t for t in (*reading.TASKS, *layouts.TASKS, *data_faults.TASKS, *sound.TASKS)}
 
 
