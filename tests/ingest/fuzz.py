@@ -85,7 +85,7 @@ def load_and_undo(items, *, line, on_bad, rewrite):
             loader = Loader(writer, on_bad=on_bad)
         loaded = loader.load(items, line)
         for branch in list(writer.lines.values()):
-            replay = Replay(writer.events(writer.prefix(writer.row(branch.state.head))))
+            replay = Replay(writer.log(writer.row(branch.state.head)))
             for format in "openai", "anthropic", "responses":
                 with contextlib.suppress(TracestoreError):
                     replay.messages(format, repair=True)

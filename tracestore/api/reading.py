@@ -26,7 +26,7 @@ class Reading(StoreBase):
     def log(self, ref: str) -> list[dict[str, Any]]:
         """The prefix of an event, root first."""
         with self._reader() as reader:
-            return reader.events(reader.prefix(resolve(reader, ref)))
+            return reader.log(resolve(reader, ref))
 
     def replay(self, ref: str) -> "Replay":
         """The prefix of an event, ready to be given to a model."""

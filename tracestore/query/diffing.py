@@ -20,7 +20,7 @@ _Item = TypeVar("_Item")
 
 def diff(reader: Reader, a: str, b: str) -> pa.Table:
     ends = [reader.on_path(resolve(reader, ref)) for ref in (a, b)]
-    paths = [reader.events(reader.prefix(end)) for end in ends]
+    paths = [reader.log(end) for end in ends]
     shared = sum(one["id"] == other["id"] for one, other in zip(*paths, strict=False))
     rows = []
     if shared:

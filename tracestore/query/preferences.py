@@ -37,7 +37,7 @@ def preferences(snapshot: Snapshot, where: str | None, steering: bool) -> Iterat
 def _pair(reader: Reader, depth: int, best: Record, worst: Record, steering: bool) -> Json | None:
     paths = []
     for rival in best, worst:
-        events = reader.events(reader.prefix(resolve(reader, rival["branch"])))
+        events = reader.log(resolve(reader, rival["branch"]))
         own = [event for event in events[depth + 1 :] if steering or event["kind"] != "steering"]
         paths.append(events[: depth + 1] + own)
     prefix, chosen, rejected = map(_messages, [paths[0][: depth + 1], *paths])

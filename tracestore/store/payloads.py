@@ -4,6 +4,7 @@ A pack is payloads on lines of their own, compressed. An address is a pack's num
 """
 
 import io
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -25,13 +26,23 @@ _WORTH_A_THREAD = 500_000
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
+class _PerThread(threading.local):
+    """Making a decompressor takes as long as using it, and two threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_THREAD = _PerThread()
+
+
 def unpack(data: bytes) -> list[bytes]:
     """The payloads in a pack. Raises `zstandard.ZstdError` if it is damaged."""
     return _expand(data).split(b"\n")
 
 
 def _expand(data: bytes) -> bytes:
-    return zstandard.decompress(data) if data.startswith(_ZSTD_MAGIC) else data
+    return _THREAD.decompressor.decompress(data) if data.startswith(_ZSTD_MAGIC) else data
 
 
 def read_payloads(transaction: "Transaction", addresses: Iterable[int]) -> dict[int, bytes]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from itertools import chain
+from typing import Any, TypeVar
 
 from tracestore.errors import StoreError
 from tracestore.schema.kinds import Json
 from tracestore.schema.references import is_name
 from tracestore.schema.rules import Progress
 from tracestore.store.branches import STATE_COLUMNS, Branch
-from tracestore.store.decoding import as_events
+from tracestore.store.decoding import Columns, as_events
 from tracestore.store.payloads import read_payloads
 from tracestore.store.rows import COLUMNS, ORIGIN, Row, as_row
 from tracestore.store.transactions import Transaction
@@ -18,9 +19,16 @@ _Item = TypeVar("_Item")
 
 _BRANCHES = f"SELECT name, {STATE_COLUMNS} FROM names JOIN branch_state USING (branch)"
 _SEGMENT = (
-    f"SELECT {COLUMNS} FROM log AS last JOIN log ON log.branch = last.branch "
+    "SELECT {} FROM log AS last JOIN log ON log.branch = last.branch "
     "AND log.depth <= last.depth WHERE last.position = ? ORDER BY log.depth"
 )
+_SEGMENT_ROWS = _SEGMENT.format(COLUMNS)
+_SEGMENT_EVENTS = _SEGMENT.format(
+    "log.branch, log.id, log.parent, log.kind, log.step, log.body, log.meta, log.fields"
+)
+_PARENT = 2
+"""Its place in both of them."""
+_UNREADABLE = (LookupError, ValueError, TypeError)
 
 
 @dataclass(slots=True)
@@ -91,15 +99,28 @@ class Reader:
         return row
 
     def prefix(self, row: Row) -> list[Row]:
-        """The path from the root to this event: one range scan for each branch that it crosses."""
+        """The path from the root to this event."""
+        return list(map(as_row, self._path(_SEGMENT_ROWS, row)))
+
+    def log(self, row: Row) -> list[Json]:
+        """`events(prefix(row))`, from only the columns that it needs."""
+        branches, binary, _, *stored = zip(*self._path(_SEGMENT_EVENTS, row), strict=True)
+        try:
+            ids = list(map(bytes.hex, binary))
+            names = list(map(self._names_of(set(branches)).__getitem__, branches))
+            return self._decode(Columns(ids, [None, *ids[:-1]], names, *stored))
+        except _UNREADABLE:
+            raise _damaged() from None
+
+    def _path(self, query: str, row: Row) -> list[Any]:
+        """One range scan for each branch that the path crosses."""
         segments, position = [], self.on_path(row).position
         while position:
-            segment = _present(list(map(as_row, self.transaction.rows(_SEGMENT, position))))
-            segments.append(segment)
-            if segment[0].parent >= position:
+            segments.append(segment := _present(self.transaction.rows(query, position)))
+            if segment[0][_PARENT] >= position:
                 raise _damaged()
-            position = segment[0].parent
-        return [row for segment in reversed(segments) for row in segment]
+            position = segment[0][_PARENT]
+        return list(chain(*reversed(segments)))
 
     def progress_at(self, row: Row) -> Progress:
         """Where the path stands after this event, from the few events since it was settled."""
@@ -122,10 +143,9 @@ class Reader:
         """The IDs of these rows and their parents, and the names of their branches, by position."""
         ids = {row.position: row.id for row in rows}
         missing = {row.parent for row in rows} - ids.keys() - {0}
-        rows_in = self.transaction.rows_in
-        ids.update(rows_in("SELECT position, id FROM log WHERE position IN ({})", missing))
-        branches = {row.branch for row in rows}
-        return ids, dict(rows_in("SELECT branch, name FROM names WHERE branch IN ({})", branches))
+        query = "SELECT position, id FROM log WHERE position IN ({})"
+        ids.update(self.transaction.rows_in(query, missing))
+        return ids, self._names_of({row.branch for row in rows})
 
     def payloads(self, rows: Sequence[Row]) -> dict[int, bytes]:
         addresses = [row.body for row in rows] + [row.meta for row in rows]
@@ -133,12 +153,19 @@ class Reader:
 
     def events(self, rows: Sequence[Row]) -> list[Json]:
         """Rows as native events, with their IDs, steps and defaults."""
-        payloads = self.payloads(rows)
         ids, names = self.context(rows)
         try:
-            return as_events(rows, payloads, ids, names)
-        except (LookupError, ValueError, TypeError):
+            return self._decode(Columns.of(rows, ids, names))
+        except _UNREADABLE:
             raise _damaged() from None
+
+    def _names_of(self, branches: set[int]) -> dict[int, str]:
+        query = "SELECT branch, name FROM names WHERE branch IN ({})"
+        return dict(self.transaction.rows_in(query, branches))
+
+    def _decode(self, columns: Columns) -> list[Json]:
+        payloads = read_payloads(self.transaction, {*columns.bodies, *columns.metas})
+        return as_events(columns, payloads)
 
     def _remember(self, line: Line) -> Line:
         self.lines[line.name] = self._by_number[line.state.branch] = line
