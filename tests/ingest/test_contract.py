@@ -5,9 +5,9 @@ import warnings
 
 import pytest
 
-from tests.ingest.variants import json_values, variants
+from tests.ingest.variants import as_lines, json_values, respelled, variants
 from tests.support import ROOT
-from tracestore import Store
+from tracestore import InputError, Store
 from tracestore.ingest.log import open_log
 from tracestore.ingest.registry import known_formats
 
@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::tracestore.TracestoreWarning")
 
 FORMATS = sorted(known_formats())
 SAMPLES = sorted((ROOT / "ingest").glob("*/sample.*"))
+LINE_SAMPLES = [path for path in SAMPLES if len(json_values(path.read_bytes()) or ()) > 1]
 
 
 def lines_of(path):
@@ -23,6 +24,22 @@ def lines_of(path):
 
 def each(samples):
     return pytest.mark.parametrize("sample", samples, ids=lambda p: f"{p.parent.name}{p.suffix}")
+
+
+def sample_of(name):
+    return next(path for path in SAMPLES if path.parent.name == name)
+
+
+def reading(path):
+    """The format and the events, without what keeps the source's spelling or is hashed from it."""
+    spelled = ("id", "parent", "from", "target", "branch", "meta")
+    with Store(":memory:") as store:
+        [file] = store.ingest(path).files
+        events = [json.loads(line) for line in store.export()]
+    for event in events:
+        if event.get("task") == event["branch"]:
+            del event["task"]
+    return file.format, [{k: v for k, v in event.items() if k not in spelled} for event in events]
 
 
 def ids(store):
@@ -57,6 +74,44 @@ def test_packaging_does_not_change_the_ids(store, sample, tmp_path):
         assert (found.format, found.added, found.present) == (sample.parent.name, 0, whole), name
 
 
+@pytest.mark.parametrize(
+    ("name", "keys", "change"),
+    [
+        *(
+            (name, ["role"], str.title)
+            for name in (
+                "inspect",
+                "openai-chat",
+                "openai-responses",
+                "react",
+                "tau-bench",
+                "tau2-bench",
+            )
+        ),
+        ("sharegpt", ["id"], float),
+        ("tau-bench", ["task_id", "trial"], float),
+        ("mini-swe-agent", ["returncode"], str),
+        ("openhands", ["exit_code"], str),
+        ("tau2-bench", ["cost", "reward"], str),
+    ],
+)
+def test_another_spelling_of_a_value_reads_the_same(tmp_path, name, keys, change):
+    sample = sample_of(name)
+    data = respelled(sample.read_bytes(), keys, change)
+    assert data != as_lines(json_values(sample.read_bytes()))
+    (path := tmp_path / "log").write_bytes(data)
+    assert reading(path) == reading(sample)
+
+
+def test_an_unknown_role_is_counted_and_every_role_replays_as_written(store, tmp_path):
+    messages = [
+        {"role": role, "content": "Hi."} for role in ("System", "Human", "Assistant", "bot")
+    ]
+    (path := tmp_path / "log").write_bytes(as_lines([{"id": "a", "messages": messages}]))
+    assert store.ingest(path).files[0].unknown_types == {"message from bot": 1}
+    assert store.replay("a").messages("openai") == messages
+
+
 @each(SAMPLES)
 def test_an_export_gives_the_same_ids(store, sample, tmp_path):
     store.ingest(sample)
@@ -79,7 +134,7 @@ def test_reading_twice_gives_the_same_items(sample):
         assert list(log.items()) == list(log.items())
 
 
-@each([path for path in SAMPLES if len(json_values(path.read_bytes()) or ()) > 1])
+@each(LINE_SAMPLES)
 def test_a_log_cut_anywhere_and_completed_gives_the_same_store(store, sample, tmp_path, as_if_live):
     store.ingest(sample)
     expected, lines, live = ids(store), lines_of(sample), tmp_path / "live.jsonl"
@@ -96,7 +151,26 @@ def test_a_log_cut_anywhere_and_completed_gives_the_same_store(store, sample, tm
             assert ids(grown) == expected, cut
 
 
-@each([path for path in SAMPLES if len(json_values(path.read_bytes()) or ()) > 1])
+@each(LINE_SAMPLES)
+def test_an_old_log_that_was_cut_grows_or_names_a_cure_that_works(store, sample, tmp_path):
+    whole, lines, copy = store.ingest(sample).added, lines_of(sample), tmp_path / "copy.jsonl"
+    conflicts = []
+    for cut in range(1, len(lines)):
+        copy.write_bytes(b"".join(lines[:cut]))
+        with Store(":memory:") as grown:
+            grown.ingest(copy)
+            try:
+                grown.ingest(sample)
+            except InputError as error:
+                conflicts.append((cut, "--prefix" in str(error)))
+                assert grown.ingest(sample, prefix="whole/").added == whole
+            else:
+                assert ids(grown) == ids(store), cut
+    before_a_token_count = (6, 10, 14, 19) if sample.parent.name == "codex" else ()
+    assert conflicts == [(cut, True) for cut in before_a_token_count]
+
+
+@each(LINE_SAMPLES)
 def test_a_broken_line_stores_nothing_unless_it_is_skipped(store, cli, sample, tmp_path):
     first, *rest = lines_of(sample)
     (path := tmp_path / "torn.jsonl").write_bytes(b"".join([first, b'{"torn": \n', *rest]))

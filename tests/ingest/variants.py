@@ -30,6 +30,7 @@ PACKAGING = {
 ENCODING = {
     "byte-order mark": lambda data: codecs.BOM_UTF8 + data,
     "CRLF": _crlf,
+    "CR": lambda data: data.replace(b"\n", b"\r"),
     "UTF-16 from Windows": lambda data: _crlf(data).decode().encode("utf-16"),
     "UTF-16 big-endian": lambda data: codecs.BOM_UTF16_BE + data.decode().encode("utf-16-be"),
     "UTF-16 without a mark": lambda data: data.decode().encode("utf-16-le"),
@@ -72,3 +73,16 @@ def variants(data):
         made["an array for JSON Lines"] = json.dumps(values).encode()
         made["an indented array"] = json.dumps(values, indent=1).encode()
     return made
+
+
+def respelled(data, keys, change):
+    """JSON with `change` applied to the value of each of these keys, at any depth."""
+
+    def visit(value):
+        if isinstance(value, dict):
+            return {
+                k: change(v) if k in keys and v is not None else visit(v) for k, v in value.items()
+            }
+        return [visit(item) for item in value] if isinstance(value, list) else value
+
+    return as_lines(visit(json_values(data)))

@@ -66,8 +66,8 @@ class Content:
         blocks = self.blocks()
         if self._encoding == "utf-8":
             first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
-            # Records parted by a lone carriage return would pass for one half-written line.
-            lone_returns = b"\n" not in first and b"}\r{" in first
+            # Lines that end in a lone carriage return would pass for one half-written line.
+            lone_returns = b"\n" not in first and b"\r" in first[:-1]
             for block in itertools.chain([first], blocks):
                 yield block.replace(b"\r", b"\n") if lone_returns else block
             return

@@ -117,7 +117,7 @@ def test_an_old_log_cut_inside_a_reply_grows_by_its_tail(tmp_path):
     log = read(tmp_path, lines)
     assert (log.told(), log.tokens()) == ([["A", "\n\n\nb3", "x()", "X"]], (7, 30))
     assert log.of("call")[0]["meta"]["stop_reason"] == "tool_use"
-    assert "thinking is left" in read(tmp_path, lines[:3]).warnings
+    assert "no answer or call yet" in read(tmp_path, lines[:3]).warnings
     assert len(read(tmp_path, lines[:4]).of("action")) == 1
 
 

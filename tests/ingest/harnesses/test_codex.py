@@ -62,6 +62,16 @@ def test_a_call_that_waited_long_for_its_result_keeps_its_events(tmp_path):
     assert read(tmp_path, [*START, CALL, OUTPUT, total(100)]).events[:-1] == waiting
 
 
+def test_reasoning_and_commentary_wait_at_any_age_until_their_turn_ends(tmp_path):
+    thought = line("response_item", type="reasoning", summary=[{"text": "hm"}])
+    remark = line("response_item", role="assistant", content="Looking.", phase="commentary")
+    begun = [*START, thought, remark]
+    assert_grows_by_its_tail(tmp_path, [*begun, CALL, OUTPUT])
+    assert "no answer or call yet" in read(tmp_path, begun).warnings
+    aborted = read(tmp_path, [*begun, line("event_msg", type="turn_aborted")])
+    assert aborted.told() == [["A", "Looking."]]
+
+
 def test_a_total_that_starts_again_is_added(tmp_path):
     log = read(tmp_path, [*START, ANSWER, total(500), said("user", "C"), ANSWER, total(200)])
     assert log.tokens() == (700, 70)

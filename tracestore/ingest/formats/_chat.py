@@ -19,6 +19,7 @@ from tracestore.ingest.formats._fields import (
     mapping,
     present,
     rest,
+    role_of,
     string,
 )
 from tracestore.ingest.formats._logprobs import logprobs_of
@@ -28,6 +29,8 @@ from tracestore.schema.layout import hole
 _ASSISTANT = ("assistant", "ai", "model", "agent", "gpt")
 _TOOL = ("tool", "function", "ipython", "observation", "environment", "tool_response")
 _INPUT = ("system", "developer", "user")
+ROLES = frozenset({*_ASSISTANT, *_TOOL, *_INPUT, "human"})
+"""Any other role is read as the user's, which is a guess."""
 _PLAIN = frozenset({"role", "content"})
 
 
@@ -54,10 +57,9 @@ def chat_message(message: Any, place: int = 1, *, echo: bool = False) -> list[Js
 
     `place` numbers the message in errors, and in the IDs of calls that have none.
     """
-    role = an_object(message, f"message {place}").get("role")
-    if not isinstance(role, str):
+    if not isinstance(an_object(message, f"message {place}").get("role"), str):
         raise InputError(f"message {place} has no `role`. Give it one, such as 'user'.")
-    content = message.get("content")
+    role, content = role_of(message), message.get("content")
     extra = rest(message, _PLAIN)
     calls: list[Json] = []
     if role in _ASSISTANT:
@@ -75,8 +77,8 @@ def chat_message(message: Any, place: int = 1, *, echo: bool = False) -> list[Js
     else:
         shown = role if role in _INPUT else "user"
         made = {"kind": "message", "role": shown, "content": as_content(content)}
-    if role != shown:
-        extra["role"] = role
+    if message["role"] != shown:
+        extra["role"] = message["role"]
     if echo and not isinstance(content, str | list) and "content" in made:
         extra["content"] = content
     # Even when empty, `meta.openai` says that the content is to be replayed as it is.

@@ -88,7 +88,14 @@ def embedded_json(value: Any) -> Any:
 
 def label(value: Any) -> str | None:
     """A task's or a call's ID, which sources also write as a number."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # pandas writes a column of whole numbers as `3.0` if it has a blank.
     return None if value is None or value == "" else as_text(value)
+
+
+def role_of(message: Json) -> str:
+    """A message's role, which data sets also capitalise."""
+    return str(message.get("role")).strip().lower()
 
 
 def as_content(value: Any) -> str | list[Any]:

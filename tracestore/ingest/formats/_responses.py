@@ -19,6 +19,7 @@ from tracestore.ingest.formats._fields import (
     label,
     objects,
     rest,
+    role_of,
 )
 from tracestore.ingest.formats._logprobs import logprobs_of
 from tracestore.schema.layout import RESPONSES_ARGUMENTS, hole
@@ -37,13 +38,13 @@ def responses_events(items: Iterable[Any]) -> list[Json]:
 def is_by_model(item: Json) -> bool:
     """Whether an item belongs to a reply, and not to the prompt or to a tool's result."""
     if "role" in item:
-        return bool(item["role"] == "assistant")
+        return role_of(item) == "assistant"
     return not str(item.get("type")).endswith("_call_output")
 
 
 def _input(item: Json) -> Json:
     if "role" in item:
-        role = item["role"] if item["role"] in ("system", "developer") else "user"
+        role = role_of(item) if role_of(item) in ("system", "developer") else "user"
         field, extra = "content", rest(item, ("role", "content"))
         made = event("message", role=role, content=as_content(item.get(field)))
         if role != item["role"]:

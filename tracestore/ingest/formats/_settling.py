@@ -9,6 +9,7 @@ from tracestore.ingest.formats._fields import number
 SETTLING_SECONDS = 600
 _CLOCK_SKEW_SECONDS = 86_400
 UNFINISHED = "the last reply may not be finished, so it is left for a later ingest"
+BARELY_BEGUN = "the last reply has no answer or call yet, so it is left for a later ingest"
 
 
 def is_recent(at: Any) -> bool:

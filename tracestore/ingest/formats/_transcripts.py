@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from tracestore.errors import InputError
 from tracestore.ingest.format import Source
-from tracestore.ingest.formats._chat import chat_events
-from tracestore.ingest.formats._fields import Json, embedded_json, mapping, string
+from tracestore.ingest.formats._chat import ROLES, chat_events
+from tracestore.ingest.formats._fields import Json, embedded_json, mapping, role_of, string
 from tracestore.ingest.formats._records import attempt, request_run, unwrapped
 from tracestore.ingest.formats._usage import charge_last_action
 from tracestore.schema.transcript import Transcript
@@ -32,6 +32,9 @@ def chat_transcript(
         raise InputError("this record has no `messages`. Give it a list of them, or remove it.")
     messages = embedded_json(messages) or messages
     events = refine(chat_events(messages, echo=True))
+    for message in messages:
+        if role_of(message) not in ROLES:
+            source.unknown(f"message from {message['role']}")
     used, run = request_run(record, "openai", SETTINGS)
     run["agent"] = run["agent"] or string(mapping(record.get("response")).get("model"))
     if "response" not in record:

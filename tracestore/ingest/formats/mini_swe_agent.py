@@ -164,7 +164,7 @@ def _text(made: Json) -> str:
 def _failed(message: Json) -> bool:
     code = mapping(message.get("extra")).get("returncode")
     stated = re.match(r"<returncode>-?[1-9]", text_of(message.get("content")))
-    return bool(stated if code is None else code)
+    return bool(stated) if code is None else number(code) != 0
 
 
 def _add_run_cost(events: list[Json], stats: Json) -> None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from tracestore.errors import InputError
 from tracestore.ingest.format import Format, Item, Sample, Source
 from tracestore.ingest.formats._chat import chat_message
-from tracestore.ingest.formats._fields import Json, objects, text_of
+from tracestore.ingest.formats._fields import Json, objects, role_of, text_of
 from tracestore.ingest.formats._records import conversations, sampled
 from tracestore.ingest.formats._text_calls import commands_in, is_result, read_text_calls
 from tracestore.ingest.formats._transcripts import chat_transcript
@@ -31,7 +31,7 @@ def detect(sample: Sample) -> float:
 
 def _acts(message: Json, following: Json) -> bool:
     return (
-        message.get("role") == "assistant"
+        role_of(message) == "assistant"
         and is_result(text_of(following.get("content")))
         and bool(commands_in(text_of(message.get("content"))))
     )

@@ -23,6 +23,7 @@ from tracestore.ingest.formats._fields import (
     objects,
     on,
     rest,
+    role_of,
     string,
     text_of,
 )
@@ -85,7 +86,7 @@ def _events(history: list[Json], steps: list[Json]) -> list[Json]:
     for place, message in enumerate(history, 1):
         if message.get("is_demo"):
             events.append(_demonstration(message))
-        elif message.get("role") == "assistant":
+        elif role_of(message) == "assistant":
             found = _find_step(message, steps, done)
             step = {} if found is None else steps[found]
             made = _reply(message, step, place)
@@ -95,7 +96,7 @@ def _events(history: list[Json], steps: list[Json]) -> list[Json]:
                 done = found + 1
             waiting = [call["call_id"] for call in made[1:]]
             events += made
-        elif message.get("role") == "tool" or (waiting and message.get("role") == "user"):
+        elif role_of(message) == "tool" or (waiting and role_of(message) == "user"):
             events.append(_result(message, step, waiting))
         else:
             events += chat_message(message, place)
@@ -155,14 +156,14 @@ def _result(message: Json, step: Json, waiting: list[str]) -> Json:
 
 def _demonstration(message: Json) -> Json:
     """The model saw it, so it is input; its steps and calls are not the run's."""
-    role = "system" if message.get("role") == "system" else "user"
+    role = "system" if role_of(message) == "system" else "user"
     content = as_content(message.get("content"))
     return event("message", role=role, content=content, meta=rest(message, ("content",)))
 
 
 def _task_of(history: list[Json]) -> str | None:
     """Older files name their task only in their file name, so its statement stands for it."""
-    prompts = (m for m in history if m.get("role") == "user" and not m.get("is_demo"))
+    prompts = (m for m in history if role_of(m) == "user" and not m.get("is_demo"))
     statement = text_of(next(prompts, {}).get("content")).encode(errors="surrogatepass")
     return f"task-{hashlib.sha256(statement).hexdigest()[:12]}" if statement else None
 

@@ -18,6 +18,7 @@ from tracestore.ingest.formats._fields import (
     on,
     present,
     rest,
+    role_of,
     string,
 )
 from tracestore.ingest.formats._logprobs import logprobs_of
@@ -115,10 +116,10 @@ def _messages(messages: list[Any], model: str | None) -> tuple[list[Json], list[
     for place, outer in enumerate(messages, 1):
         for each in objects(an_object(outer, f"message {place}").get("tool_messages")) or [outer]:
             fields = {k: v for k, v in present(each).items() if _DEFAULTS.get(k) is not v}
-            if "user" in (each.get("requestor"), each.get("tool_calls") and each.get("role")):
+            if "user" in (each.get("requestor"), each.get("tool_calls") and role_of(each)):
                 unseen.append(fields)
                 continue
-            if each.get("role") == "tool":
+            if role_of(each) == "tool":
                 fields["tool_call_id"] = fields.pop("id", None)
             seen.append(fields | {"user_tools": unseen or None})
             unseen = []
@@ -141,7 +142,7 @@ def _account(action: Json, meta: Json, model: str | None) -> None:
     raw = mapping(meta.get("raw_data"))
     choice = next(iter(objects(raw.get("choices"))), raw)  # Older versions keep only the choice.
     usage = (usage_of(raw.get("usage")) or {}) | action.get("usage", {})
-    if usage or meta.get("cost"):
+    if usage or number(meta.get("cost")):
         usage |= usage_of({}, meta.get("cost")) or {}
     known = {
         "usage": usage or None,

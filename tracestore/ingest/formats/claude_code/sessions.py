@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tracestore.ingest.format import Source
 from tracestore.ingest.formats._fields import Json, label, mapping, rest, string, text_of
-from tracestore.ingest.formats._settling import UNFINISHED
+from tracestore.ingest.formats._settling import BARELY_BEGUN, UNFINISHED
 from tracestore.ingest.formats._trail import Trail, branch_name
 from tracestore.ingest.formats.claude_code.lines import (
     SETTINGS,
@@ -27,9 +27,6 @@ BOOKKEEPING = frozenset(
 )
 _TRANSIENT = ("progress", "stream_event", "tool_progress")
 _TURN_ENDS = ("stop_hook_summary", "turn_duration")
-_ONLY_THINKING = (
-    "the last reply has no text or call yet, so its thinking is left for a later ingest"
-)
 
 
 class Sessions:
@@ -83,7 +80,7 @@ class Sessions:
             if tree.is_writing():
                 self._source.warn(UNFINISHED)
             elif tree.is_thinking():
-                self._source.warn(_ONLY_THINKING)
+                self._source.warn(BARELY_BEGUN)
             else:
                 yield from tree.close_reply()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tracestore.ingest.format import Format, Sample, Source
 from tracestore.ingest.formats._fields import Json, an_object, label, mapping, objects, string
-from tracestore.ingest.formats._settling import UNFINISHED
+from tracestore.ingest.formats._settling import BARELY_BEGUN, UNFINISHED
 from tracestore.ingest.formats.codex.stream import START, stream_events
 from tracestore.ingest.formats.codex.thread import Thread
 
@@ -68,6 +68,8 @@ def _rollout_events(lines: Iterable[Json], source: Source) -> Iterator[Json]:
         yield from thread.read(kind, payload, at)
     if thread and thread.is_writing():
         source.warn(UNFINISHED)
+    elif thread and thread.is_thinking():
+        source.warn(BARELY_BEGUN)
     elif thread:
         yield from thread.close()
 

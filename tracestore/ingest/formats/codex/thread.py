@@ -91,6 +91,13 @@ class Thread:
     def is_writing(self) -> bool:
         return bool(self._reply or self._result) and is_recent(self._last_at)
 
+    def is_thinking(self) -> bool:
+        """Whether the last reply has only what comes before an answer or a call."""
+        return bool(self._reply) and all(
+            item.get("type") == "reasoning" or item.get("phase") == "commentary"
+            for item in self._reply
+        )
+
     def close(self) -> Iterator[Json]:
         """Write what waited for a token count."""
         events, self._result = self._result, []

@@ -11,6 +11,7 @@ from tracestore.ingest.formats._fields import (
     mapping,
     present,
     rest,
+    role_of,
     string,
 )
 
@@ -36,7 +37,7 @@ def message_events(message: Any, place: int) -> list[Json]:
     if isinstance(parts := fields.get("content"), list):
         thinking = [part for part in parts if mapping(part).get("type") == "reasoning"]
         fields["content"] = [_part(p) for p in parts if mapping(p).get("type") != "reasoning"]
-    if fields.get("role") == "assistant" and not fields.get("content"):
+    if role_of(fields) == "assistant" and not fields.get("content"):
         fields["content"] = None
     error = fields.get("error") or fields.get("tool_error")
     reason = string(mapping(error).get("message") or error)

@@ -13,6 +13,7 @@ from tracestore.ingest.formats._fields import (
     event,
     label,
     mapping,
+    number,
     objects,
     present,
     rest,
@@ -88,7 +89,7 @@ class _Reader:
             return []
         code = mapping(extras.get("metadata")).get("exit_code", extras.get("exit_code"))
         # An exit code of -1 means that the command is still running.
-        failed = kind in ("error", "user_rejected") or code not in (None, 0, -1)
+        failed = kind in ("error", "user_rejected") or number(code) not in (None, 0, -1)
         content = as_content(record.get("content"))
         made = event("observation", call_id=call_id, content=content, error=failed or None)
         add_meta(made, rest(record, _PLACED))
