@@ -6,7 +6,8 @@ and `mean_nll` is noise. Steering near the turning step may rescue a run, and ma
 
 import numpy as np
 
-from tracestore.vos.study import Cells, Runs, Steps, Study, step_numbers
+from tracestore.vos.arrays import step_numbers
+from tracestore.vos.study import Cells, Runs, Steps, Study
 
 ARMS = {"critic": (0.6, 0.25), "memory": (0.8, 0.25), "rewind": (0.1, 0.08)}
 SIGNALS = ("mean_entropy", "mean_nll", "p_true")

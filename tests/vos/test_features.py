@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 
-from tracestore.vos.features import feature_names, features, midranks
+from tracestore.vos.arrays import midranks
+from tracestore.vos.features import feature_names, features
 
 NAN = np.nan
 value = st.one_of(st.just(NAN), st.integers(-20, 20).map(lambda n: n / 4))

@@ -11,10 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScaler
 
 from tracestore.vos import labels
+from tracestore.vos.arrays import Floats
 from tracestore.vos.calibration import Scorer
-from tracestore.vos.estimators import training_means
 from tracestore.vos.features import imputed
-from tracestore.vos.signals import Floats, estimator
+from tracestore.vos.learning import training_means
+from tracestore.vos.signals import estimator
 from tracestore.vos.splits import FOLDS, parts
 from tracestore.vos.study import InsufficientDataError, Mode, Study
 

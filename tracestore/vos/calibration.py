@@ -6,9 +6,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from tracestore.vos.signals import Floats
+from tracestore.vos.arrays import Floats, Ints
 from tracestore.vos.splits import FOLDS, one_success_per_task, parts
-from tracestore.vos.study import Ints, Mode, Study
+from tracestore.vos.study import Mode, Study
 from tracestore.vos.trigger import (
     BUDGETS,
     CONFORMAL_BUDGET,

@@ -8,7 +8,8 @@ import pyarrow as pa
 from pydantic import BaseModel, Field, ValidationError
 
 from tracestore.errors import InputError
-from tracestore.vos.study import Bools, Study
+from tracestore.vos.arrays import Bools, first_rows
+from tracestore.vos.study import Study
 from tracestore.vos.tables import Columns, Row, table
 
 _LABEL = "vos_plan"
@@ -57,7 +58,7 @@ def read(run: str, annotations: Iterable[Mapping[str, Any]]) -> tuple[int, dict[
 
 
 def annotations(study: Study) -> Iterator[dict[str, Any]]:
-    cells, starts = study.cells, np.cumsum(study.runs.length) - study.runs.length
+    cells, starts = study.cells, first_rows(study.runs.length)
     for name, start, length in zip(study.runs.name, starts, study.runs.length, strict=True):
         rows = slice(start, start + length - 1)
         arms = {

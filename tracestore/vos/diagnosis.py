@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from tracestore.errors import TracestoreWarning
-from tracestore.vos.features import midranks
-from tracestore.vos.signals import Floats, family
-from tracestore.vos.study import Bools, Ints, Study
+from tracestore.vos.arrays import Bools, Floats, Ints, midranks
+from tracestore.vos.signals import family
+from tracestore.vos.study import Study
 from tracestore.vos.tables import Columns, Row, each_study, table
 
 _WHETHER: Columns = {

@@ -8,19 +8,14 @@ import pyarrow as pa
 from sklearn.utils.parallel import Parallel, delayed
 
 from tracestore.errors import InputError
-from tracestore.vos.estimators import require_trainable
+from tracestore.vos.arrays import ever_observed
+from tracestore.vos.learning import require_trainable
 from tracestore.vos.monitor import Monitor, check_signals
 from tracestore.vos.monitors import Monitors
 from tracestore.vos.policies import Choice, Choices, Design, Key, run_monitor, run_split
 from tracestore.vos.scoring import Tally
 from tracestore.vos.splits import FOLDS, SPLITS
-from tracestore.vos.study import (
-    REWIND,
-    ROUTED,
-    InsufficientDataError,
-    Study,
-    ever_observed,
-)
+from tracestore.vos.study import REWIND, ROUTED, InsufficientDataError, Study
 from tracestore.vos.tables import Columns, Row, each_study, table
 
 _COLUMNS: Columns = {

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracestore.vos.signals import Floats
-from tracestore.vos.study import Ints, Mode, step_numbers
+from tracestore.vos.arrays import Floats, Ints, first_rows, midranks, step_numbers
+from tracestore.vos.study import Mode
 
 STATISTICS = ("value", "change", "rank", "z", "mean", "sd", "min", "max")
 _POSITION = {"offline": ("step", "length", "progress"), "online": ("step",)}
@@ -34,19 +34,6 @@ def imputed(values: Floats, lengths: Ints, mode: Mode, fallback: Floats) -> Floa
         return values
     columns = np.arange(values.shape[1]) * len(STATISTICS)
     return features(values, lengths, mode, fallback)[:, columns]
-
-
-def midranks(values: Floats, group: Ints) -> Floats:
-    """Each value's rank from 1 within its group. Ties share their mean rank."""
-    order = np.lexsort((values, group))
-    ordered, grouped = values[order], group[order]
-    fresh = np.ones(len(order), dtype=np.bool_)
-    fresh[1:] = (ordered[1:] != ordered[:-1]) | (grouped[1:] != grouped[:-1])
-    tie = np.cumsum(fresh) - 1
-    middle = np.flatnonzero(fresh) + (np.bincount(tie) + 1) / 2
-    ranks = np.empty(len(order))
-    ranks[order] = middle[tie] - np.searchsorted(grouped, grouped)
-    return ranks
 
 
 class Running:
@@ -97,7 +84,7 @@ class Running:
 
 def _online(values: Floats, lengths: Ints, fallback: Floats) -> Floats:
     longest_first = np.argsort(-lengths, kind="stable")
-    starts, lengths = (np.cumsum(lengths) - lengths)[longest_first], lengths[longest_first]
+    starts, lengths = first_rows(lengths)[longest_first], lengths[longest_first]
     running = Running(len(lengths), fallback)
     result = np.empty((len(values), len(fallback) * len(STATISTICS) + 1))
     for done in range(lengths[0]):
@@ -107,7 +94,7 @@ def _online(values: Floats, lengths: Ints, fallback: Floats) -> Floats:
 
 
 def _offline(values: Floats, lengths: Ints, fallback: Floats) -> Floats:
-    starts, run = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(lengths)), lengths)
+    starts, run = first_rows(lengths), np.repeat(np.arange(len(lengths)), lengths)
     step, length = step_numbers(lengths), lengths[run]
     observed = ~np.isnan(values)
     seen = np.add.reduceat(observed.astype(np.intp), starts)

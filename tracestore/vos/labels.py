@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import StandardScaler
 
+from tracestore.vos.arrays import Floats, rescaled
 from tracestore.vos.features import features
-from tracestore.vos.signals import Floats
-from tracestore.vos.study import REWIND, InsufficientDataError, Study, rescaled
+from tracestore.vos.study import REWIND, InsufficientDataError, Study
 
 Label = Callable[[Study, str], tuple[Floats, Floats]]
 """Each row's target and weight for an arm. A row without a target weighs nothing."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracestore.vos.arrays import Floats, Ints
 from tracestore.vos.features import features
-from tracestore.vos.signals import Floats
-from tracestore.vos.study import Ints, Mode, Study
+from tracestore.vos.study import Mode, Study
 
 _BLOCK = 256  # rows at a time, so that the work stays in the processor's cache
 

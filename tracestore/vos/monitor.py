@@ -8,10 +8,11 @@ from os import PathLike
 import numpy as np
 
 from tracestore.errors import InputError
+from tracestore.vos.arrays import Bools, Floats, as_matrix, ever_observed
 from tracestore.vos.features import Running, feature_names
 from tracestore.vos.models import ValueFunction
-from tracestore.vos.signals import Floats, estimator, fidelity
-from tracestore.vos.study import FIRST_STEP, Bools, Mode, as_matrix, ever_observed, listed
+from tracestore.vos.signals import estimator, fidelity
+from tracestore.vos.study import FIRST_STEP, Mode, listed
 from tracestore.vos.trigger import Trigger
 
 StepSignals = Mapping[str, float | None]

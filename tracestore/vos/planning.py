@@ -8,14 +8,14 @@ from threadpoolctl import threadpool_limits
 
 from tracestore.errors import InputError
 from tracestore.vos import labels
+from tracestore.vos.arrays import Bools, Floats
 from tracestore.vos.calibration import out_of_fold, picks
-from tracestore.vos.estimators import value_learner
 from tracestore.vos.evaluation import unseen
+from tracestore.vos.learning import value_learner
 from tracestore.vos.monitor import Monitor
 from tracestore.vos.monitors import Monitors
-from tracestore.vos.signals import Floats
 from tracestore.vos.splits import FOLDS
-from tracestore.vos.study import REWIND, ROUTED, Bools, InsufficientDataError, Study
+from tracestore.vos.study import REWIND, ROUTED, InsufficientDataError, Study
 
 USUAL_ARMS = ("critic", "memory", "reflection", REWIND, "stronger")
 

@@ -10,17 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracestore.errors import InputError, TracestoreError, TracestoreWarning
+from tracestore.vos.arrays import Floats, as_matrix, first_rows
 from tracestore.vos.monitors import Monitors
-from tracestore.vos.signals import Floats, estimator, family
-from tracestore.vos.study import (
-    Cells,
-    InsufficientDataError,
-    Runs,
-    Steps,
-    Study,
-    as_matrix,
-    listed,
-)
+from tracestore.vos.signals import estimator, family
+from tracestore.vos.study import Cells, InsufficientDataError, Runs, Steps, Study, listed
 from tracestore.vos.tables import Row
 from tracestore.vos.trajectory import Source, Trajectory
 
@@ -157,7 +150,7 @@ def _with_cells(
     study: Study, paths: list[Trajectory], sot: pa.Table, branches: pa.Table, source: Source
 ) -> Study:
     names = pa.array(study.runs.name, pa.string())
-    starts = np.cumsum(study.runs.length) - study.runs.length
+    starts = first_rows(study.runs.length)
 
     def located(table: pa.Table, run: str, step: str) -> pa.Table:
         """The scored rows at this study's non-terminal steps, each with its row in the study."""
@@ -210,7 +203,7 @@ def _in_table(forks: pa.Table, paths: list[Trajectory], source: Source) -> pa.Ta
 
 def _declare(study: Study, paths: list[Trajectory]) -> None:
     """Fills in the samples. An arm that has since been measured in full is no longer one."""
-    cells, starts = study.cells, np.cumsum(study.runs.length) - study.runs.length
+    cells, starts = study.cells, first_rows(study.runs.length)
     complete = np.asarray(np.isfinite(cells.delta[study.eligible()]).all(axis=0))
     for path, start, length in zip(paths, starts, study.runs.length, strict=True):
         for arm, sample in path.samples.items():

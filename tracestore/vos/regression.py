@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tracestore.errors import TracestoreError
+from tracestore.vos.arrays import Floats
 from tracestore.vos.models import Linear, Trees
-from tracestore.vos.signals import Floats
 from tracestore.vos.study import Mode
 
 _BINS, _DEEPEST = 255, 10

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tracestore.errors import InputError
+from tracestore.vos.arrays import Bools, Floats, Ints
 from tracestore.vos.policies import Choice, Key
-from tracestore.vos.signals import Floats
-from tracestore.vos.study import REWIND, Bools, Ints, Mode, Study
+from tracestore.vos.study import REWIND, Mode, Study
 
 _RESAMPLES = 2000
 _FEW_PICKS = 30  # below this, intervals from a sample cover too seldom

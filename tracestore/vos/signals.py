@@ -10,13 +10,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from tracestore.errors import InputError
+from tracestore.vos.arrays import Bools, Floats
 
 __all__ = ["censored_tokens", "from_distributions", "from_logprobs", "from_self_evaluation"]
 
-Floats = NDArray[np.float64]
 Logprobs = Sequence[Mapping[str, Any]]
 
 FAMILIES = {
@@ -198,7 +198,7 @@ def _margin(p: Floats) -> dict[str, float]:
     return {"margin": (1 - first + second).mean()}
 
 
-def _shape(log_p: Floats, present: NDArray[np.bool_]) -> dict[str, float]:
+def _shape(log_p: Floats, present: Bools) -> dict[str, float]:
     """The estimators that depend on the vocabulary: the entries of each row that are present."""
     size = present.sum(axis=1)
     deviation = np.where(np.isneginf(log_p), 0.0, log_p + _entropy(log_p)[:, None])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tracestore.vos.study import Bools, Ints, Study
+from tracestore.vos.arrays import Bools, Ints
+from tracestore.vos.study import Study
 
 SPLITS, FOLDS = 10, 5
 

@@ -1,7 +1,7 @@
 """One benchmark and agent's reference runs and outcome table, as arrays."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -10,17 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracestore.errors import InputError, TracestoreWarning
-from tracestore.vos import signals as named
-from tracestore.vos.signals import Floats
+from tracestore.vos.arrays import Bools, Floats, Ints, rescaled, step_numbers
+from tracestore.vos.signals import fidelity
 
-Ints = NDArray[np.intp]
-Bools = NDArray[np.bool_]
 Mode = Literal["offline", "online"]
 
 REWIND, ROUTED = "rewind", "routed"
 FIRST_STEP = {"offline": 1, "online": 3}
-
-_LARGEST = 1e100  # some logs spell infinity as the largest float, whose square overflows
 
 
 class InsufficientDataError(InputError):
@@ -75,10 +71,7 @@ class Cells:
 
 @dataclass(frozen=True)
 class Study:
-    """What the estimators learn from. `Store.studies` reads one per benchmark and agent.
-
-    Only `benchmark`, `agent`, `signals`, `arms` and the length are public.
-    """
+    """What the estimators learn from. `Store.studies` reads one per benchmark and agent."""
 
     benchmark: str | None
     agent: str | None
@@ -201,7 +194,7 @@ class Study:
                 f"{self.title} has no signals. Record `logprobs` or `signals` on the actions of "
                 "its runs, or add signals afterwards with `tracestore annotate`."
             )
-        if len(found := {named.fidelity(s) for s in self.signals} - {None}) > 1:
+        if len(found := {fidelity(s) for s in self.signals} - {None}) > 1:
             raise InsufficientDataError(
                 f"{self.title} mixes fidelities ({listed(sorted(map(str, found)))}), which one "
                 "model cannot use together. Pass --top-k K to compute them all from the top K "
@@ -245,31 +238,6 @@ def title(benchmark: str | None, agent: str | None) -> str:
 def check_mode(mode: str) -> None:
     if mode not in get_args(Mode):
         raise InputError(f"mode is 'offline' or 'online', not {mode!r}.")
-
-
-def step_numbers(lengths: Ints) -> Ints:
-    starts: Ints = np.repeat(np.cumsum(lengths) - lengths, lengths)
-    return np.arange(len(starts)) - starts + 1
-
-
-def ever_observed(values: Floats) -> Bools:
-    """For each column, whether it holds a number."""
-    return np.asarray(np.isfinite(values).any(axis=0))
-
-
-def rescaled(weights: Floats) -> Floats:
-    """So that those above zero average 1."""
-    return weights / weights[weights > 0].mean() if weights.any() else weights
-
-
-def as_matrix(steps: Sequence[Mapping[str, float | None]], signals: Sequence[str]) -> Floats:
-    """A row per step and a column per signal, NaN where it is absent or not finite."""
-    try:
-        values = np.array([[step.get(s) for s in signals] for step in steps], dtype=np.float64)
-        values = values.reshape(len(steps), len(signals))
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"a step's signals map names to numbers: {error}.") from None
-    return np.where(np.isfinite(values), values.clip(-_LARGEST, _LARGEST), np.nan)
 
 
 def listed(names: Iterable[object], limit: int = 20) -> str:

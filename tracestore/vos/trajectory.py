@@ -7,13 +7,13 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from tracestore.schema.kinds import NOTES
 from tracestore.store.branches import storable
 from tracestore.vos import declaring
-from tracestore.vos.signals import Floats, of_step
+from tracestore.vos.arrays import Floats
+from tracestore.vos.signals import of_step
 
 Event = Mapping[str, Any]
-
-_ABOUT_EVENTS = frozenset({"outcome", "annotation", "retraction", "erasure"})
 
 
 class Source(Protocol):
@@ -64,7 +64,7 @@ class Trajectory:
     @classmethod
     def read(cls, name: str, events: Iterable[Event], top_k: int | None = None) -> "Trajectory":
         events = list(events)
-        path = [event for event in events if event["kind"] not in _ABOUT_EVENTS]
+        path = [event for event in events if event["kind"] not in NOTES]
         annotations = [event for event in events if event["kind"] == "annotation"]
         # Index 0 is the prompt, before the first step.
         sources: list[list[Event]] = [[], *([e] for e in path if e["kind"] == "action")]

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tracestore.errors import InputError
-from tracestore.vos.signals import Floats
-from tracestore.vos.study import Bools, Ints, Mode
+from tracestore.vos.arrays import Bools, Floats, Ints
+from tracestore.vos.study import Mode
 
 Threshold = Literal["paper", "conformal"]
 

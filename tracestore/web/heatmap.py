@@ -11,11 +11,11 @@ from tracestore.query.listing import conditions
 from tracestore.query.records import Record
 from tracestore.schema.kinds import SCOPES, Json
 from tracestore.vos import Monitor, Monitors
+from tracestore.vos.study import REWIND
 from tracestore.vos.trajectory import Trajectory
 from tracestore.web.notices import notices
 from tracestore.web.wording import is_zero
 
-CONTROL = "rewind"
 _SHADES, _HEIGHTS, _NAMED = 4, 10, 3
 
 Place = tuple[int, str]
@@ -131,7 +131,7 @@ def in_order(arms: Iterable[str]) -> list[str]:
 
     def key(arm: str) -> tuple[bool, int, str]:
         scope = arm.partition("-")[0]
-        return arm == CONTROL, SCOPES.index(scope) if scope in SCOPES else len(SCOPES), arm
+        return arm == REWIND, SCOPES.index(scope) if scope in SCOPES else len(SCOPES), arm
 
     return sorted(set(arms), key=key)
 

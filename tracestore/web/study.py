@@ -11,8 +11,9 @@ from tracestore.query.listing import conditions
 from tracestore.query.records import Record, grouped, mean, values_of
 from tracestore.query.snapshot import literal
 from tracestore.schema.kinds import SCOPES
+from tracestore.vos.study import REWIND
 from tracestore.web.catalog import Catalog, of_runs
-from tracestore.web.heatmap import CONTROL, in_order, scale_of
+from tracestore.web.heatmap import in_order, scale_of
 from tracestore.web.notices import notices
 
 _MOST_COMPARED, _MANY_RUNS = 24, 150
@@ -157,7 +158,7 @@ def _add_steps(study: Summary, found: Catalog) -> None:
 
 
 def _compared(store: Store, arms: list[str], where: str | None, wanted: str | None) -> Comparison:
-    baseline = next(arm for arm in (wanted, CONTROL, _UNSTEERED, arms[0]) if arm in arms)
+    baseline = next(arm for arm in (wanted, REWIND, _UNSTEERED, arms[0]) if arm in arms)
     assert baseline is not None
     others, rows = [arm for arm in arms if arm != baseline], []
     with notices() as said:

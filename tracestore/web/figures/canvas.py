@@ -13,7 +13,7 @@ from matplotlib.figure import Figure, SubFigure
 from tracestore.errors import InputError
 from tracestore.query.files import replacing
 from tracestore.query.records import Record, grouped, values_of
-from tracestore.web.heatmap import CONTROL
+from tracestore.vos.study import REWIND
 from tracestore.web.wording import shortened, study_title, visible
 
 WIDTH = 7.0
@@ -97,7 +97,7 @@ def look(name: str, among: Sequence[str]) -> dict[str, Any]:
     """A line's colour, marker and label. The control is grey and dashed."""
     place = among.index(name)
     drawn = {"label": label(name), "marker": MARKERS[place % len(MARKERS)]}
-    if name == CONTROL:
+    if name == REWIND:
         return drawn | {"color": GREY, "linestyle": "--"}
     laps, place = divmod(place, len(COLOURS))
     return drawn | {"color": COLOURS[place], "linestyle": ":" if laps else "-"}

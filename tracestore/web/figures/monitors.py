@@ -14,9 +14,9 @@ from tracestore.errors import InputError
 from tracestore.query.mistakes import nearest
 from tracestore.query.records import Record, grouped, mean, values_of
 from tracestore.vos.splits import SPLITS
-from tracestore.vos.study import ROUTED
+from tracestore.vos.study import REWIND, ROUTED
 from tracestore.web.figures import canvas
-from tracestore.web.heatmap import CONTROL, in_order
+from tracestore.web.heatmap import in_order
 from tracestore.web.wording import MINUS, NOTHING
 
 _SIGNAL = values_of("benchmark", "agent", "signal")
@@ -36,7 +36,7 @@ def signals(store: Store, where: str | None, arm: str | None) -> Figure:
     arms = in_order(row["arm"] for row in located)
     if arms and arm is not None and arm not in arms:
         raise InputError(f"there is no arm {arm!r}. {nearest(arm, arms)}")
-    chosen = [arm] if arm else [each for each in arms if each != CONTROL] or arms
+    chosen = [arm] if arm else [each for each in arms if each != REWIND] or arms
     by_signal = grouped((row for row in located if row["arm"] in chosen), _SIGNAL)
     points = [
         row | {"auroc": mean(each["auroc"] for each in by_signal.get(_SIGNAL(row), ()))}

@@ -18,9 +18,10 @@ from tracestore.api import Store
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.query.records import Record
 from tracestore.query.statistics import cluster_interval
+from tracestore.vos.study import REWIND
 from tracestore.web.catalog import Catalog, catalog
 from tracestore.web.figures import canvas
-from tracestore.web.heatmap import CONTROL, in_order, outcome_grid, scale_of
+from tracestore.web.heatmap import in_order, outcome_grid, scale_of
 from tracestore.web.study import Progression, progressions
 from tracestore.web.wording import brief, number
 
@@ -113,7 +114,7 @@ def _swept(store: Store, where: str | None, net: bool) -> tuple[Catalog, list[Re
 
 def _without_control(net: bool, arms: Sequence[str]) -> list[str]:
     """Net of itself, the control is zero."""
-    return in_order(arm for arm in arms if not (net and arm == CONTROL)) or [CONTROL]
+    return in_order(arm for arm in arms if not (net and arm == REWIND)) or [REWIND]
 
 
 def _gains(ax: Axes, each: Progression, arm: str, arms: Sequence[str]) -> Line2D:
