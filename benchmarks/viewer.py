@@ -20,7 +20,9 @@ from starlette.testclient import TestClient
 
 from benchmarks.study import Study
 from benchmarks.timing import Cost, interleave, time_each
-from tracestore import Store, web
+from tracestore import Store
+from tracestore.web.pages.visit import Site
+from tracestore.web.serving import application
 
 TARGET, LONG_STEPS = 2.0, 1666
 WATCH_STALLS = """
@@ -52,7 +54,9 @@ def pages(store: Store, search: bool) -> dict[str, Callable[[int], str]]:
 
 def compare(paths: list[Path], repeats: int, search: bool) -> None:
     stores = [Store(path) for path in paths]
-    clients = [TestClient(web.viewer(store), base_url="http://localhost") for store in stores]
+    clients = [
+        TestClient(application(Site(store)), base_url="http://localhost") for store in stores
+    ]
     print("| Page | Small, ms | Large, ms | Ratio | CPU ratio | Target | First visit, CPU s |")
     print("|---|---:|---:|---:|---:|---|---|")
     for name, address in pages(stores[0], search).items():

@@ -13,10 +13,12 @@ from scripts.generate import ROOT, commands
 from scripts.library import library
 from scripts.sweep_keys import sweep_keys
 from tracestore import Store, TracestoreWarning
+from tracestore.vos import advice, declaring, diagnosis, evaluation
+from tracestore.web.serving import PAGES
 
 
 def interface() -> list[str]:
-    return [*python(), *command_line(), *tables(), *sweep_keys()]
+    return [*python(), *command_line(), *tables(), *steering_tables(), *routes(), *sweep_keys()]
 
 
 def python() -> Iterator[str]:
@@ -75,6 +77,24 @@ def _lake_events(store: Store) -> pa.Table:
     with TemporaryDirectory() as folder:
         store.export_lake(folder)
         return pq.read_table(Path(folder, "events"), partitioning=None)
+
+
+def steering_tables() -> Iterator[str]:
+    declared = {
+        "vos_diagnose whether": diagnosis.WHETHER,
+        "vos_diagnose where": diagnosis.WHERE,
+        "vos_diagnose which": diagnosis.WHICH,
+        "vos_evaluate": evaluation.COLUMNS,
+        "vos_plan": declaring.CELLS,
+        "vos_values": advice.VALUES,
+    }
+    for name, columns in declared.items():
+        typed = (f"{each}:{kind}" for names, kind in columns.items() for each in names.split())
+        yield f"table {name}: {' '.join(typed)}"
+
+
+def routes() -> Iterator[str]:
+    return (f"route {path}" for path in PAGES)
 
 
 if __name__ == "__main__":

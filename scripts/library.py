@@ -25,6 +25,8 @@ RETURNED = (
     "tracestore.api.recording:Recorder",
     "tracestore.query.replay:Replay",
     "tracestore.store.verifying:Verification",
+    "tracestore.vos.monitor:Suggestion",
+    "tracestore.vos.monitor:Watch",
 )
 """Classes that users are handed. Their members are public, but not their places or constructors."""
 
@@ -66,6 +68,8 @@ def _class(name: str, cls: type, *, exported: bool) -> Entry:
     built = exported and not getattr(cls, "_is_protocol", False)
     built = built and any("__init__" in vars(each) for each in own)
     fields = getattr(cls, "__dataclass_fields__", {})
+    # A constructor that takes private fields is private too.
+    built = built and not any(key.startswith("_") and fields[key].init for key in fields)
     attributes = {found for each in own for found in _attributes(each)}
     # scikit-learn gives an estimator `set_*_request` methods of its own making.
     members = [

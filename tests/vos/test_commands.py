@@ -1,4 +1,7 @@
+import os
 import shlex
+import subprocess
+import sys
 from dataclasses import fields, replace
 
 import fastparquet
@@ -11,6 +14,7 @@ from tests.vos.simulated import assemble, events, simulate
 from tracestore import Store
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.vos import Monitor
+from tracestore.vos.trajectory import Trajectory
 
 STUDY = simulate(24, seed=3, arms={"memory": (0.8, 0.25), "rewind": (0.1, 0.08)}, runs_per_task=2)
 LOG = events(STUDY)
@@ -68,7 +72,6 @@ def test_a_fork_that_the_table_leaves_out_counts_in_no_cell(store):
 
 def test_half_an_emoji_in_a_signal_s_name_gets_a_substitute(store, tmp_path):
     store.append(events(replace(STUDY, signals=("a", "b", "x\ud83d"))))
-    assert "x\ufffd" in store.signals("run-0000")["signal"].to_pylist()
     assert "f_x\ufffd_value" in store.dataset().column_names
     store.vos_train("online").save(tmp_path / "m.json")
     assert store.vos_suggest("run-0000", tmp_path / "m.json").value is not None
@@ -91,11 +94,10 @@ def test_signals_join_from_logprobs_and_annotations(store):
     note |= {"usage": {"input_tokens": 8, "output_tokens": 2}, "labels": {"correct": False}}
     store.append([*log, *on("r", note)])
     fork = store.fork("r@1", arm="rewind")
-    found = {(row["step"], row["signal"]): row for row in store.signals("r").to_pylist()}
-    assert found[1, "mean_nll"]["value"] == 0.5
-    assert found[1, "renyi@2"]["fidelity"] == "top-2"
-    assert (found[2, "mine"]["value"], found[2, "mine"]["family"]) == (3, "custom")
-    assert set(store.signals(fork)["step"].to_pylist()) == {1}
+    first, second = Trajectory.of_branch(store, "r").signals
+    assert (first["mean_nll"], "renyi@2" in first) == (0.5, True)
+    assert second == {"mine": 3, "p_true": 1}
+    assert Trajectory.of_branch(store, fork).signals == [first]
     (study,) = store.studies(signals=["custom", "renyi"])
     assert study.signals == ("mine", "renyi@2")
     assert (study.steps.signal_tokens[1, 0], study.steps.wrong[1]) == (5, 1)
@@ -167,6 +169,7 @@ def test_train_then_suggest_then_fork(filled, cli, tmp_path, monkeypatch):
     assert refused.status == 1
     assert "absent here: mean_entropy, mean_nll, p_true" in refused.err
     assert "may not carry over" in refused.err
+    assert "may not carry over" in cli("vos", "suggest", "bare", "--steps", "--allow-missing").err
 
 
 def test_evaluate_and_diagnose_print_rows(filled, cli):
@@ -252,6 +255,39 @@ def test_bad_input_gets_a_message_and_no_file(filled, cli, tmp_path, extra, mess
 def test_a_monitor_is_never_written_over_the_store(filled, cli, location):
     assert "over a store" in cli("vos", "train", "--mode", "online", "-o", location).err
     assert len(filled.studies()[0]) == len(STUDY)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="only POSIX locks go with any closed handle")
+def test_refusing_to_write_over_the_store_keeps_its_locks(filled, location):
+    def locked():
+        code = "import os, sys; os.lockf(os.open(sys.argv[1], os.O_RDWR), os.F_TLOCK, 0)"
+        tried = subprocess.run([sys.executable, "-c", code, location], capture_output=True)
+        return b"BlockingIOError" in tried.stderr
+
+    monitors = filled.vos_train("online")
+    assert locked()
+    with pytest.raises(InputError, match="over a store"):
+        monitors.save(location)
+    assert locked()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("evaluate --splits 3", "is fixed"),
+        ("evaluate --jobs 2", "is fixed"),
+        ("evaluate --mode offline", "trained online, not offline"),
+        ("plan --top-k 2", "its own signals"),
+        ("plan --signal p_true", "its own signals"),
+    ],
+)
+def test_an_option_that_a_saved_monitor_would_ignore_is_refused(
+    filled, cli, tmp_path, command, message
+):
+    filled.vos_train("online", where="task < 'task-0008'").save(path := tmp_path / "m.json")
+    assert cli("vos", "evaluate", "--mode", "online", "--monitor", path).status == 0
+    result = cli("vos", *command.split(), "--monitor", path)
+    assert (result.status, message in result.err) == (1, True)
 
 
 @pytest.mark.parametrize(("options", "low", "high"), [((), 0.14, 0.3), (("--null",), -0.03, 0.03)])

@@ -4,6 +4,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from tests.vos.simulated import assemble, simulate
+from tracestore.cli.vos_report import stacked
 from tracestore.errors import TracestoreWarning
 from tracestore.vos.diagnosis import diagnose
 
@@ -13,7 +14,7 @@ FAILED = [STUDY.eligible() & (STUDY.run == i) for i in np.flatnonzero(~STUDY.run
 
 
 def test_whether_agrees_with_scikit_learn():
-    for column, row in enumerate(diagnose([STUDY]).whether.to_pylist()):
+    for column, row in enumerate(diagnose([STUDY])["whether"].to_pylist()):
         runs = [STUDY.steps.values[STUDY.run == index, column] for index in range(60)]
         for name, statistic in {"mean": np.mean, "max": np.max, "last": lambda v: v[-1]}.items():
             expected = roc_auc_score(~STUDY.runs.success, [statistic(run) for run in runs])
@@ -21,7 +22,7 @@ def test_whether_agrees_with_scikit_learn():
 
 
 def test_where_agrees_with_a_plain_computation():
-    rows = diagnose([STUDY]).where.to_pylist()
+    rows = diagnose([STUDY])["where"].to_pylist()
     (row,) = (r for r in rows if (r["signal"], r["arm"]) == ("p_true", "memory"))
     pairs = [(STUDY.steps.values[run, 2], STUDY.cells.delta[run, 1]) for run in FAILED]
     varied = [(u, d) for u, d in pairs if np.ptp(d)]
@@ -33,7 +34,7 @@ def test_where_agrees_with_a_plain_computation():
 
 
 def test_which_agrees_with_scipy():
-    row = diagnose([STUDY]).which.to_pylist()[0]
+    row = diagnose([STUDY])["which"].to_pylist()[0]
     pairs = [STUDY.cells.delta[run, :2] for run in FAILED]
     stepwise = [spearmanr(pair)[0] for pair in pairs if np.ptp(pair, axis=0).all()]
     assert row["best_correlation"] == pytest.approx(spearmanr([p.max(axis=0) for p in pairs])[0])
@@ -45,13 +46,13 @@ def test_ties_count_half_and_incomplete_runs_are_set_aside():
     values = [[2], [2], [1], [0], [2], [2], [2], [2]]
     scores = [[1], [0], [0], [NAN], [NAN], [NAN], [1], [NAN]]
     diagnosis = diagnose([assemble([4, 2, 2], [0, 0, 1], values, scores, ["m"], ["u"])])
-    assert diagnosis.whether["auroc_max"].to_pylist() == [0.5]
-    (row,) = diagnosis.where.to_pylist()
+    assert diagnosis["whether"]["auroc_max"].to_pylist() == [0.5]
+    (row,) = diagnosis["where"].to_pylist()
     assert (row["auroc"], row["hit_rate"], row["runs"], row["incomplete"]) == (0.75, 0.5, 1, 1)
 
 
 def test_without_failures_there_are_no_figures():
     with pytest.warns(TracestoreWarning, match="no failed run"):
-        table = diagnose([STUDY.take(STUDY.runs.success)]).stacked()
+        table = stacked(diagnose([STUDY.take(STUDY.runs.success)]))
     for column in ("auroc_mean", "auroc", "hit_rate", "best_correlation"):
         assert table[column].null_count == len(table) == 15

@@ -14,9 +14,10 @@ from sklearn.utils.estimator_checks import check_estimator
 from tests.support import ROOT
 from tests.vos.simulated import simulate
 from tracestore.errors import InputError, TracestoreWarning
-from tracestore.vos import Monitor, Suggestion
+from tracestore.vos import Monitor
 from tracestore.vos.calibration import picks
 from tracestore.vos.estimators import ValueOfSteering, ValueRegressor
+from tracestore.vos.monitor import Suggestion
 
 STUDY = simulate(100)
 QUICK = ValueRegressor(n_estimators=15, learning_rate=0.3)
@@ -62,7 +63,7 @@ def test_the_kept_models_predict_as_scikit_learn_does():
 def test_the_estimator_clones_and_routes_among_mechanisms_only():
     estimator = clone(ValueOfSteering("online", alpha=0.2, regressor=QUICK))
     assert estimator.set_params(regressor__penalty=5.0).fit(STUDY) is estimator
-    assert (estimator.monitor_.arms, estimator.monitor_.trigger.alpha) == (
+    assert (estimator.monitor_.arms, estimator.monitor_._trigger.alpha) == (
         ("critic", "memory"),
         0.2,
     )
@@ -73,10 +74,10 @@ def test_the_estimator_clones_and_routes_among_mechanisms_only():
 def test_a_saved_monitor_decides_as_the_evaluation_does(monitors, mode, tmp_path):
     monitors[mode].save(tmp_path / "m.json")
     loaded, new = Monitor.load(tmp_path / "m.json"), simulate(30, seed=1)
-    values = monitors[mode].function(new)
-    assert (loaded.function(new) == values).all()
-    assert (loaded.trigger, loaded.tasks) == (monitors[mode].trigger, monitors[mode].tasks)
-    rows, columns = picks(new, values, loaded.trigger, mode)
+    values = monitors[mode]._function(new)
+    assert (loaded._function(new) == values).all()
+    assert (loaded._trigger, loaded.tasks) == (monitors[mode]._trigger, monitors[mode].tasks)
+    rows, columns = picks(new, values, loaded._trigger, mode)
     expected = {
         new.run[r]: (new.step[r], loaded.arms[c]) for r, c in zip(rows, columns, strict=True)
     }
@@ -108,7 +109,7 @@ def test_other_signals_are_refused(monitors):
     with pytest.raises(InputError, match=r"absent here: mean_entropy\. .*mean_entropy@5"):
         monitor.decide([step] * 5)
     with pytest.raises(InputError, match="absent here"):
-        replace(monitor, required=()).decide([step] * 5)
+        replace(monitor, _required=()).decide([step] * 5)
     watch = monitor.watch()
     watch.step(step), watch.step(step)
     with pytest.raises(InputError, match="absent here"):
@@ -131,7 +132,7 @@ def test_a_signal_that_training_runs_lacked_may_be_absent():
     monitor = ValueOfSteering("online").fit(
         replace(STUDY, steps=replace(STUDY.steps, values=values))
     )
-    assert monitor.monitor_.required == ("mean_entropy", "p_true")
+    assert monitor.monitor_._required == ("mean_entropy", "p_true")
     assert monitor.monitor_.decide([{"p_true": 1, "mean_entropy": 1}] * 5).value is not None
 
 
@@ -148,7 +149,6 @@ def test_a_file_of_format_one_keeps_its_meaning_without_scikit_learn(tmp_path):
     tree = {"feature": [[0, 8, 1]], "threshold": [[2, 1, 0]], "leaf": [[0, 0.125, 0.25, 0.5]]}
     trigger = {"threshold": "paper", "alpha": 0.1, "tau": 0.5, "successes": 9, "confidence": None}
     document = dict.fromkeys(["digest", "benchmark", "agent", "expected_gain"]) | {
-        "tracestore_monitor": 1,
         "versions": {},
         "mode": "offline",
         "trigger": trigger,
@@ -158,7 +158,7 @@ def test_a_file_of_format_one_keeps_its_meaning_without_scikit_learn(tmp_path):
         "features": [*(f"f_u_{s}" for s in statistics), "f_step", "f_length", "f_progress"],
         "models": {"critic": {"kind": "trees", "intercept": 0.25, **tree}},
     }
-    (tmp_path / "m.json").write_text(json.dumps(document))
+    (tmp_path / "m.json").write_text(json.dumps({"tracestore_monitor": 1, "monitors": [document]}))
     code = (
         "import sys; sys.modules['sklearn'] = None; from tracestore.vos import Monitor;"
         "print(Monitor.load(sys.argv[1]).predict([{'u': u} for u in (1, 2, 5, 4)]).T.tolist())"
@@ -171,7 +171,6 @@ def test_a_file_of_format_one_keeps_its_meaning_without_scikit_learn(tmp_path):
     ("damage", "message"),
     [
         (lambda d: d.clear(), "not a monitor"),
-        (lambda d: d.update(tracestore_monitor=2), "Upgrade"),
         (lambda d: d["features"].pop(), "features"),
         (lambda d: d["trigger"].update(alpha=7), "alpha"),
         (lambda d: d["trigger"].update(tau=float("nan")), "tau"),
@@ -184,11 +183,24 @@ def test_a_damaged_file_is_refused_by_name(monitors, tmp_path, damage, message):
     path = tmp_path / "m.json"
     monitors["offline"].save(path)
     document = json.loads(path.read_text())
-    damage(document)
+    damage(document["monitors"][0])
     path.write_text(json.dumps(document))
     with pytest.raises(InputError, match=message) as refusal:
         Monitor.load(path)
     assert refusal.value.file == str(path)
+
+
+def test_a_file_of_a_later_format_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "m.json").write_text('{"tracestore_monitor": 2}')
+    with pytest.raises(InputError, match="Upgrade"):
+        Monitor.load(tmp_path / "m.json")
+
+
+def test_a_tilde_is_the_home_folder(monitors, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monitors["online"].save("~/m.json")
+    assert (tmp_path / "m.json").exists()
+    assert Monitor.load("~/m.json").tasks == monitors["online"].tasks
 
 
 def test_a_failed_save_leaves_nothing(monitors, tmp_path):

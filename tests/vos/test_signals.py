@@ -113,6 +113,12 @@ def test_mismatched_shapes_are_refused():
         signals.from_distributions(np.log(P), SAMPLED, [0, 0])
 
 
+@pytest.mark.parametrize("top_k", [0, -1])
+def test_top_k_is_at_least_one(top_k):
+    with pytest.raises(InputError, match="1 or more"):
+        signals.from_logprobs(openai(2), top_k=top_k)
+
+
 def test_importing_loads_no_scikit_learn():
     code = "import sys, tracestore.vos.signals; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -4,8 +4,9 @@ import pytest
 from starlette.testclient import TestClient
 
 from tests.web import samples
-from tracestore import web
 from tracestore.web import cache
+from tracestore.web.pages.visit import Site
+from tracestore.web.serving import application
 
 
 @pytest.fixture
@@ -18,4 +19,4 @@ def filled(store):
 def client(filled, monkeypatch):
     # On a slow machine, a page could otherwise lag behind the test's appends.
     monkeypatch.setattr(cache, "_QUICK_SECONDS", math.inf)
-    return TestClient(web.viewer(filled), base_url="http://localhost")
+    return TestClient(application(Site(filled)), base_url="http://localhost")

@@ -3,7 +3,8 @@ import socket
 import pytest
 from starlette.testclient import TestClient
 
-from tracestore import web
+from tracestore.web.pages.visit import Site
+from tracestore.web.serving import application
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_another_site_may_link_but_not_load(client):
 
 
 def test_a_token_admits_and_leaves_the_address(filled):
-    client = TestClient(web.viewer(filled, token="s3cret"), base_url="http://example.test")
+    client = TestClient(application(Site(filled), "s3cret"), base_url="http://example.test")
     for address in "/", "/?token=wrong", "/?token=é", "/position", "/static/style.css":
         assert client.get(address).status_code == 401
     assert client.get("/", headers={"authorization": "Bearer s3cret"}).status_code == 200

@@ -9,6 +9,8 @@ from starlette.testclient import TestClient
 from tests.web.samples import ODD_NAME
 from tracestore import Store, TracestoreWarning, web
 from tracestore.web.figures import monitors
+from tracestore.web.pages.visit import Site
+from tracestore.web.serving import application
 
 BOOKS = "benchmark = 'books'"
 
@@ -69,7 +71,7 @@ def test_success_against_calls(filled):
 
 
 def test_signals_and_agreement_are_the_diagnosis(synthetic):
-    whether, where, which = (table.to_pylist() for table in synthetic.vos_diagnose())
+    whether, where, which = (table.to_pylist() for table in synthetic.vos_diagnose().values())
     drawn = points(web.plot(synthetic, "signals", arm="critic").axes[0])
     located = {row["signal"]: row["auroc"] for row in where if row["arm"] == "critic"}
     for row in whether:
@@ -111,7 +113,7 @@ def test_a_monitor_is_shown_along_the_steps_or_says_why_not(synthetic, filled):
     assert ring.get_center()[0] == pick.step
 
     def page(store, name):
-        client = TestClient(web.viewer(store, monitor=monitor), base_url="http://localhost")
+        client = TestClient(application(Site(store, monitor)), base_url="http://localhost")
         return client.get(f"/branch?name={name}").text
 
     shown = re.search(r'picked" title="Predicted (.*?)"', page(synthetic, "run-0001"))[1]

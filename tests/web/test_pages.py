@@ -7,13 +7,9 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
-from starlette.applications import Starlette
-from starlette.routing import Mount
-from starlette.testclient import TestClient
 
 from tests.support import on, run_of
 from tests.web.samples import ODD_NAME, continuation, png
-from tracestore import web
 from tracestore.errors import InputError
 from tracestore.web import cache
 from tracestore.web.heatmap import Grid
@@ -229,15 +225,6 @@ def test_slow_figures_are_redone_behind_the_page(monkeypatch):
     assert figures.get("study", 2, slow) == ("old", 1)
     release.set()
     assert figures.get("study", 2, lambda: "again", fresh=True) == ("new", 2)
-
-
-def test_it_can_be_mounted_under_a_path(filled):
-    outer = Starlette(routes=[Mount("/traces", web.viewer(filled))])
-    client = TestClient(outer, base_url="http://localhost")
-    found = links(client.get("/traces/branch?name=lost"))
-    assert all(address.startswith("/traces/") for address in found)
-    assert "/traces/branch?name=lost&net=1" in found
-    assert client.get("/traces/static/style.css").status_code == 200
 
 
 def test_long_texts_make_shorter_pages_and_no_event_is_lost(client, filled):

@@ -1,6 +1,5 @@
 """Value of Steering: training sets, monitors, their evaluation, and plans for sampled tables."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -14,21 +13,13 @@ from tracestore.errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from tracestore.vos import Monitor, Monitors, Suggestion
-    from tracestore.vos.diagnosis import Diagnosis
+    from tracestore.vos.monitor import Suggestion
+    from tracestore.vos.monitors import AnyMonitor, Monitors
     from tracestore.vos.study import Mode, Study
     from tracestore.vos.trigger import Threshold
 
-    _Saved = Monitor | Monitors | str | os.PathLike[str]
-
 
 class Steering(Reading, Writing, Tables, Maintenance):
-    def signals(self, branch: str, *, top_k: int | None = None) -> "pa.Table":
-        """A row per step and signal along a branch's path, with its family and fidelity."""
-        from tracestore.vos import advice
-
-        return advice.signals(self, branch, top_k)
-
     def studies(
         self,
         where: str | None = None,
@@ -36,11 +27,11 @@ class Steering(Reading, Writing, Tables, Maintenance):
         signals: Sequence[str] | None = None,
         top_k: int | None = None,
     ) -> "list[Study]":
-        """The scored runs and their outcome table, for each benchmark and agent.
+        """What `ValueOfSteering` takes: an opaque study for each benchmark and agent.
 
         `where` picks runs by the columns of `branches`, or failing that cells by those of `sot`.
         `signals` keeps some signals or families. `top_k` derives signals from that many
-        alternatives per token. The methods below take the same three.
+        alternatives per token. `dataset` and the `vos_` methods take the same three.
         """
         from tracestore.vos.reading import read_studies
 
@@ -96,30 +87,30 @@ class Steering(Reading, Writing, Tables, Maintenance):
     def vos_suggest(
         self,
         branch: str,
-        monitor: "_Saved",
+        monitor: "AnyMonitor",
         *,
         allow_missing: bool = False,
     ) -> "Suggestion":
         """Whether to steer a branch, at which reference, with which arm and for what gain."""
         from tracestore.vos import advice
 
-        return advice.suggest(self, branch, _loaded(monitor), allow_missing)
+        return advice.suggest(self, branch, monitor, allow_missing)
 
     def vos_values(
         self,
         branch: str,
-        monitor: "_Saved",
+        monitor: "AnyMonitor",
         *,
         allow_missing: bool = False,
     ) -> "pa.Table":
         """The monitor's predicted gain for each step of a branch and each of its arms."""
         from tracestore.vos import advice
 
-        return advice.values(self, branch, _loaded(monitor), allow_missing)
+        return advice.values(self, branch, monitor, allow_missing)
 
     def vos_evaluate(
         self,
-        mode: "Mode" = "offline",
+        mode: "Mode | None" = None,
         *,
         arm: str | None = None,
         matched: str | None = None,
@@ -134,7 +125,7 @@ class Steering(Reading, Writing, Tables, Maintenance):
         lenient: bool = False,
         splits: int = 10,
         jobs: int | None = None,
-        monitor: "_Saved | None" = None,
+        monitor: "AnyMonitor | None" = None,
         where: str | None = None,
         signals: Sequence[str] | None = None,
         top_k: int | None = None,
@@ -143,24 +134,28 @@ class Steering(Reading, Writing, Tables, Maintenance):
 
         Baselines run under their own mechanism and under `matched`. `curve` gives a row per harm
         budget, `net` the gain over the rewind, and `labels` and `families` the ablations.
-        `lenient` bounds the gain where a pick has no cell. With a `monitor`, nothing is trained:
-        it is scored, in its own mode, on the tasks that it has not seen.
+        `lenient` bounds the gain where a pick has no cell. `mode` is offline by default. With a
+        `monitor`, nothing is trained: it is scored, in its own mode, on tasks new to it.
         """
         from tracestore.vos.evaluation import evaluate, evaluate_monitor
+        from tracestore.vos.monitors import as_monitors
         from tracestore.vos.policies import Design
         from tracestore.vos.reading import read_for
+        from tracestore.vos.splits import SPLITS
         from tracestore.vos.trigger import Rule
 
         rule = Rule(threshold, alpha, confidence)
-        design = Design(mode, rule, arm, matched, impute, curve, labels, families)
+        design = Design(mode or "offline", rule, arm, matched, impute, curve, labels, families)
         if monitor is None:
             studies = self.studies(where, signals=signals, top_k=top_k)
             return evaluate(studies, design, splits=splits, net=net, lenient=lenient, jobs=jobs)
-        if design != Design(mode) or signals or top_k:
+        if design != Design(design.mode) or signals or top_k or jobs or splits != SPLITS:
             raise InputError(
                 "a saved monitor is fixed. It takes only --where, --net and --lenient."
             )
-        frozen = _loaded(monitor)
+        frozen = as_monitors(monitor)
+        if mode and (other := next((each.mode for each in frozen if each.mode != mode), None)):
+            raise InputError(f"the monitor was trained {other}, not {mode}. Leave out --mode.")
         return evaluate_monitor(read_for(frozen, self, where), frozen, net=net, lenient=lenient)
 
     def vos_diagnose(
@@ -169,8 +164,8 @@ class Steering(Reading, Writing, Tables, Maintenance):
         *,
         signals: Sequence[str] | None = None,
         top_k: int | None = None,
-    ) -> "Diagnosis":
-        """The tables `whether`, `where` and `which`."""
+    ) -> "dict[str, pa.Table]":
+        """The tables `whether`, `where` and `which`, by name."""
         from tracestore.vos.diagnosis import diagnose
 
         return diagnose(self.studies(where, signals=signals, top_k=top_k))
@@ -180,7 +175,7 @@ class Steering(Reading, Writing, Tables, Maintenance):
         budget: int | None = None,
         *,
         arms: Sequence[str] | None = None,
-        monitor: "_Saved | None" = None,
+        monitor: "AnyMonitor | None" = None,
         seed: int = 0,
         where: str | None = None,
         signals: Sequence[str] | None = None,
@@ -192,12 +187,15 @@ class Steering(Reading, Writing, Tables, Maintenance):
         only its picks are chosen. `where` picks whole runs.
         """
         from tracestore.vos import declaring
+        from tracestore.vos.monitors import as_monitors
         from tracestore.vos.planning import plan
         from tracestore.vos.reading import read_for, read_studies
 
-        frozen = None if monitor is None else _loaded(monitor)
+        frozen = None if monitor is None else as_monitors(monitor)
         if frozen:
-            studies = read_for(frozen, self, where, _names(signals), whole_runs=True)
+            if signals or top_k:
+                raise InputError("a monitor has its own signals. Leave out --signal and --top-k.")
+            studies = read_for(frozen, self, where, whole_runs=True)
         else:
             studies = read_studies(self, where, _names(signals), top_k, whole_runs=True)
         planned = plan(studies, budget, _names(arms), frozen, seed)
@@ -211,14 +209,6 @@ class Steering(Reading, Writing, Tables, Maintenance):
 
         studies = read_studies(self, where, whole_runs=True)
         return declaring.listing((study, declaring.planned(study)) for study in studies)
-
-
-def _loaded(monitor: "_Saved") -> "Monitors":
-    from tracestore.vos import Monitor, Monitors
-
-    if isinstance(monitor, Monitor):
-        return Monitors([monitor])
-    return monitor if isinstance(monitor, Monitors) else Monitors.load(monitor)
 
 
 def _names(names: Sequence[str] | None) -> Sequence[str] | None:

@@ -142,7 +142,10 @@ def suggest(
 @vos.command()
 def evaluate(
     ctx: typer.Context,
-    mode: Mode = "offline",
+    mode: Annotated[
+        Literal["offline", "online"] | None,
+        typer.Option(help="By default offline, or that of the --monitor."),
+    ] = None,
     arm: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this arm, or `routed`.")
     ] = None,
@@ -229,7 +232,7 @@ def diagnose(
     """
     diagnosis = open_store(ctx).vos_diagnose(where, signals=signals, top_k=top_k)
     if as_json or output:
-        emit(getattr(diagnosis, table) if table else diagnosis.stacked(), as_json, output, engine)
+        emit(diagnosis[table] if table else vos_report.stacked(diagnosis), as_json, output, engine)
     else:
         vos_report.diagnosis(diagnosis, table)
 

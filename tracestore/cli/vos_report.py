@@ -11,8 +11,8 @@ from tracestore.cli.text import note, safe
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from tracestore.vos import Monitor, Monitors, Suggestion
-    from tracestore.vos.diagnosis import Diagnosis
+    from tracestore.vos import Monitor, Monitors
+    from tracestore.vos.monitor import Suggestion
 
 _AT_A_GLANCE = "policy arm score gain ci_low ci_high false_trigger_rate recoveries harms tokens"
 _LEAST_NEEDED = ("family", "incomplete", "constant", "tokens", "harms", "recoveries")
@@ -31,7 +31,7 @@ def monitors(trained: "Monitors", output: Path, as_json: bool) -> None:
 
 
 def _monitor_row(trained: "Monitor", output: Path) -> dict[str, object]:
-    trigger = trained.trigger
+    trigger = trained._trigger
     return {
         "file": str(output),
         "benchmark": trained.benchmark,
@@ -48,7 +48,7 @@ def _monitor_row(trained: "Monitor", output: Path) -> dict[str, object]:
 
 
 def _monitor_text(trained: "Monitor", output: Path) -> str:
-    trigger, gain = trained.trigger, trained.expected_gain
+    trigger, gain = trained._trigger, trained.expected_gain
     limit = "any predicted gain" if trigger.always else f"a predicted gain of {trigger.tau:+.3f}"
     limit = "" if trigger.tau == math.inf else f", at {limit}"
     expected = "unknown: too few picks are measured" if gain is None else f"{gain:+.3f} per run"
@@ -93,10 +93,21 @@ def notes(table: "pa.Table") -> None:
         note(f"{', '.join(policies)}: {text}")
 
 
-def diagnosis(tables: "Diagnosis", only: str | None) -> None:
+def stacked(tables: "dict[str, pa.Table]") -> "pa.Table":
+    """All in one, told apart by the column `table`."""
+    import pyarrow as pa
+
+    named = [
+        part.add_column(0, "table", pa.array([name] * len(part), pa.string()))
+        for name, part in tables.items()
+    ]
+    return pa.concat_tables(named, promote_options="default")
+
+
+def diagnosis(tables: "dict[str, pa.Table]", only: str | None) -> None:
     for number, name in enumerate([only] if only else _QUESTIONS):
         print("\n" * bool(number) + _QUESTIONS[name])
-        _by_study(getattr(tables, name))
+        _by_study(tables[name])
 
 
 def _advice(found: "Suggestion", command: str | None) -> str:

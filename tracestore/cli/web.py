@@ -1,15 +1,12 @@
 """`serve`, `report` and `plot`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from tracestore.cli.common import open_store
 from tracestore.cli.text import note
-
-if TYPE_CHECKING:
-    from tracestore.vos import Monitors
 
 app = typer.Typer()
 
@@ -51,8 +48,8 @@ def serve(
         if browse:
             typer.launch(address)
 
-    store, loaded = open_store(ctx), _load(monitor)
-    web.serve(store, host=host, port=port, token=token, monitor=loaded, on_ready=announce)
+    store = open_store(ctx)
+    web.serve(store, host=host, port=port, token=token, monitor=monitor, on_ready=announce)
 
 
 @app.command()
@@ -76,7 +73,7 @@ def report(
     """
     from tracestore import web
 
-    web.report(open_store(ctx), output, where=where, runs=runs, monitor=_load(monitor), title=title)
+    web.report(open_store(ctx), output, where=where, runs=runs, monitor=monitor, title=title)
     note(f"Wrote {output} ({output.expanduser().stat().st_size / 1e6:.1f} MB).")
 
 
@@ -130,17 +127,9 @@ def plot(
         where=where,
         run=run,
         net=net,
-        monitor=_load(monitor),
+        monitor=monitor,
         arm=arm,
         mode=mode,
         splits=splits,
     )
     note(f"Wrote {output}.")
-
-
-def _load(path: Path | None) -> "Monitors | None":
-    if path is None:
-        return None
-    from tracestore.vos import Monitors
-
-    return Monitors.load(path)

@@ -3,7 +3,7 @@
 Applying a monitor needs only NumPy. Training one is in `tracestore.vos.estimators`.
 """
 
-from tracestore.vos.monitor import Decision, Monitor, Suggestion, Watch
+from tracestore.vos.monitor import Decision, Monitor
 from tracestore.vos.monitors import Monitors
 
-__all__ = ["Decision", "Monitor", "Monitors", "Suggestion", "Watch"]
+__all__ = ["Decision", "Monitor", "Monitors"]

@@ -1,4 +1,4 @@
-"""A branch's signals, and what a monitor makes of them."""
+"""What a monitor makes of a stored branch."""
 
 import warnings
 
@@ -6,19 +6,12 @@ import pyarrow as pa
 
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.vos.monitor import Monitor, Suggestion
-from tracestore.vos.monitors import Monitors
-from tracestore.vos.signals import family, fidelity
+from tracestore.vos.monitors import AnyMonitor, as_monitors
 from tracestore.vos.study import FIRST_STEP
 from tracestore.vos.tables import Columns, table
 from tracestore.vos.trajectory import Source, Trajectory
 
-_SIGNALS: Columns = {
-    "step": pa.int64(),
-    "signal": pa.string(),
-    "value": pa.float64(),
-    "family fidelity": pa.string(),
-}
-_VALUES: Columns = {
+VALUES: Columns = {
     "step": pa.int64(),
     "arm": pa.string(),
     "value": pa.float64(),
@@ -26,30 +19,13 @@ _VALUES: Columns = {
 }
 
 
-def signals(source: Source, branch: str, top_k: int | None) -> pa.Table:
-    rows = [
-        {"step": t, "signal": n, "value": value, "family": family(n), "fidelity": fidelity(n)}
-        for t, step in enumerate(Trajectory.of_branch(source, branch, top_k).signals, 1)
-        for n, value in sorted(step.items())
-    ]
-    return table(rows, _SIGNALS)
-
-
-def suggest(source: Source, branch: str, monitors: Monitors, allow_missing: bool) -> Suggestion:
-    monitor, path = _matched(source, branch, monitors)
-    if (monitor.benchmark, monitor.agent) != (path.benchmark, path.agent):
-        warnings.warn(
-            f"the monitor was trained on benchmark {monitor.benchmark!r} and agent "
-            f"{monitor.agent!r}, and {branch!r} has {path.benchmark!r} and {path.agent!r}. "
-            "Its values and its budget may not carry over.",
-            TracestoreWarning,
-            stacklevel=3,
-        )
+def suggest(source: Source, branch: str, given: AnyMonitor, allow_missing: bool) -> Suggestion:
+    monitor, path = _matched(source, branch, given)
     return _suggestion(branch, path, monitor, allow_missing)
 
 
-def values(source: Source, branch: str, monitors: Monitors, allow_missing: bool) -> pa.Table:
-    monitor, path = _matched(source, branch, monitors)
+def values(source: Source, branch: str, given: AnyMonitor, allow_missing: bool) -> pa.Table:
+    monitor, path = _matched(source, branch, given)
     choice = _suggestion(branch, path, monitor, allow_missing)
     last = len(path.signals) - _finished(path, monitor)
     rows = [
@@ -59,15 +35,24 @@ def values(source: Source, branch: str, monitors: Monitors, allow_missing: bool)
         for step, by_arm in enumerate(monitor.predict(path.signals, allow_missing=True), 1)
         for arm, value in zip(monitor.arms, by_arm, strict=True)
     ]
-    return table(rows, _VALUES)
+    return table(rows, VALUES)
 
 
-def _matched(source: Source, branch: str, monitors: Monitors) -> tuple[Monitor, Trajectory]:
+def _matched(source: Source, branch: str, given: AnyMonitor) -> tuple[Monitor, Trajectory]:
     """The branch's monitor, and its signals at that monitor's fidelity."""
+    monitors = as_monitors(given)
     path = Trajectory.of_branch(source, branch, monitors[0].top_k)
     monitor = monitors.of(path.benchmark, path.agent)
     if monitor.top_k != monitors[0].top_k:
         path = Trajectory.of_branch(source, branch, monitor.top_k)
+    if (monitor.benchmark, monitor.agent) != (path.benchmark, path.agent):
+        warnings.warn(
+            f"the monitor was trained on benchmark {monitor.benchmark!r} and agent "
+            f"{monitor.agent!r}, and {branch!r} has {path.benchmark!r} and {path.agent!r}. "
+            "Its values and its budget may not carry over.",
+            TracestoreWarning,
+            stacklevel=4,
+        )
     return monitor, path
 
 

@@ -13,7 +13,7 @@ from tracestore.vos.study import Study
 from tracestore.vos.tables import Columns, Row, table
 
 _LABEL = "vos_plan"
-_CELLS: Columns = {
+CELLS: Columns = {
     "run task benchmark agent": pa.string(),
     "step": pa.int64(),
     "arm": pa.string(),
@@ -94,4 +94,4 @@ def listing(parts: Iterable[tuple[Study, Bools]]) -> pa.Table:
         for study, cells in parts
         for row, column in np.argwhere(cells)
     ]
-    return table(rows, _CELLS)
+    return table(rows, CELLS)

@@ -3,7 +3,6 @@
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,45 +13,30 @@ from tracestore.vos.signals import family
 from tracestore.vos.study import Study
 from tracestore.vos.tables import Columns, Row, each_study, table
 
-_WHETHER: Columns = {
+WHETHER: Columns = {
     "benchmark agent signal family": pa.string(),
     "auroc_mean auroc_max auroc_last": pa.float64(),
     "runs failed": pa.int64(),
 }
-_WHERE: Columns = {
+WHERE: Columns = {
     "benchmark agent signal family arm": pa.string(),
     "auroc spearman hit_rate chance": pa.float64(),
     "runs constant incomplete": pa.int64(),
 }
-_WHICH: Columns = {
+WHICH: Columns = {
     "benchmark agent arm_a arm_b": pa.string(),
     "best_correlation step_correlation": pa.float64(),
     "runs constant incomplete": pa.int64(),
 }
 
 
-class Diagnosis(NamedTuple):
+def diagnose(studies: Sequence[Study]) -> dict[str, pa.Table]:
     """`where` and `which` describe failed runs. Each figure is null where nothing supports it."""
-
-    whether: pa.Table
-    where: pa.Table
-    which: pa.Table
-
-    def stacked(self) -> pa.Table:
-        """All three in one, told apart by the column `table`."""
-        named = [
-            part.add_column(0, "table", pa.array([name] * len(part), pa.string()))
-            for name, part in zip(self._fields, self, strict=True)
-        ]
-        return pa.concat_tables(named, promote_options="default")
-
-
-def diagnose(studies: Sequence[Study]) -> Diagnosis:
-    return Diagnosis(
-        table(each_study(studies, _whether), _WHETHER),
-        table(each_study(studies, lambda study: list(_where(study))), _WHERE),
-        table(each_study(studies, lambda study: list(_which(study))), _WHICH),
-    )
+    return {
+        "whether": table(each_study(studies, _whether), WHETHER),
+        "where": table(each_study(studies, lambda study: list(_where(study))), WHERE),
+        "which": table(each_study(studies, lambda study: list(_which(study))), WHICH),
+    }
 
 
 def _whether(study: Study) -> list[Row]:

@@ -75,7 +75,7 @@ class ValueOfSteering(BaseEstimator):  # type: ignore[misc]
         self.monitor_ = Monitor(
             fitted.scorer,
             trigger,
-            required=_always_present(X, fitted.scorer.signals, self.mode),
+            _required=_always_present(X, fitted.scorer.signals, self.mode),
             benchmark=X.benchmark,
             agent=X.agent,
             tasks=tuple(sorted(set(X.runs.task))),
@@ -89,7 +89,7 @@ class ValueOfSteering(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         values = X.using(self.monitor_.signals).steps.values
         check_signals(self.monitor_, ever_observed(values), set(X.signals))
-        return self.monitor_.function(X)
+        return self.monitor_._function(X)
 
 
 def _always_present(study: Study, signals: Sequence[str], mode: Mode) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from tracestore.vos.splits import FOLDS, SPLITS
 from tracestore.vos.study import REWIND, ROUTED, InsufficientDataError, Study
 from tracestore.vos.tables import Columns, Row, each_study, table
 
-_COLUMNS: Columns = {
+COLUMNS: Columns = {
     "benchmark agent policy arm": pa.string(),
     "score gain gain_sd false_trigger_rate ci_low ci_high": pa.float64(),
     "threshold": pa.string(),
@@ -60,7 +60,7 @@ def evaluate(
         return _rows(Tally(study, tests, design.mode, net=net, lenient=lenient), choices)
 
     not_run = {"policy": "vos", "arm": design.arm or ROUTED}
-    return table(each_study(studies, rows, not_run), _COLUMNS)
+    return table(each_study(studies, rows, not_run), COLUMNS)
 
 
 def evaluate_monitor(
@@ -75,7 +75,7 @@ def evaluate_monitor(
         tally = Tally(study, tests, monitor.mode, net=net, lenient=lenient)
         return _rows(tally, [run_monitor(study, monitor)])
 
-    return table(each_study(studies, rows, {"policy": "vos"}), _COLUMNS)
+    return table(each_study(studies, rows, {"policy": "vos"}), COLUMNS)
 
 
 def unseen(study: Study, monitor: Monitor) -> Study:

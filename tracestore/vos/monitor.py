@@ -9,7 +9,7 @@ import numpy as np
 
 from tracestore.errors import InputError
 from tracestore.vos.arrays import Bools, Floats, as_matrix, ever_observed
-from tracestore.vos.features import Running, feature_names
+from tracestore.vos.features import Running
 from tracestore.vos.models import ValueFunction
 from tracestore.vos.signals import estimator, fidelity
 from tracestore.vos.study import FIRST_STEP, Mode, listed
@@ -59,12 +59,12 @@ class Suggestion(Decision):
 class Monitor:
     """Decides whether, where and how to steer. With several arms it takes the best at each step.
 
-    `function` and `trigger` are internal, and may change between releases.
+    It comes from `Store.vos_train` or from `load`.
     """
 
-    function: ValueFunction
-    trigger: Trigger
-    required: tuple[str, ...] = ()
+    _function: ValueFunction
+    _trigger: Trigger
+    _required: tuple[str, ...] = ()
     """The signals that no training run lacked. Any other may be absent without an error."""
     benchmark: str | None = None
     agent: str | None = None
@@ -77,27 +77,24 @@ class Monitor:
     versions: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return f"<Monitor: {self.mode}, arms {listed(self.arms)}, tau {self.trigger.tau:.4g}>"
+        return f"<Monitor: {self.mode}, arms {listed(self.arms)}, tau {self._trigger.tau:.4g}>"
 
     @property
     def mode(self) -> Mode:
-        return self.function.mode
+        return self._function.mode
 
     @property
     def arms(self) -> tuple[str, ...]:
-        return tuple(self.function.models)
+        return tuple(self._function.models)
 
     @property
     def signals(self) -> tuple[str, ...]:
-        return self.function.signals
-
-    @property
-    def features(self) -> list[str]:
-        return feature_names(self.signals, self.mode)
+        return self._function.signals
 
     @property
     def promise(self) -> str:
-        return self.trigger.promise
+        """What its threshold guarantees, in words."""
+        return self._trigger.promise
 
     @property
     def top_k(self) -> int | None:
@@ -140,7 +137,7 @@ class Monitor:
         values = as_matrix(steps, self.signals)
         if steps and not allow_missing:
             check_signals(self, ever_observed(values), {n for s in steps for n in s})
-        return self.function.of_signals(values, np.array([len(steps)]))
+        return self._function.of_signals(values, np.array([len(steps)]))
 
     def decide(
         self, steps: Sequence[StepSignals], *, finished: bool = True, allow_missing: bool = False
@@ -153,14 +150,14 @@ class Monitor:
         best = values[first - 1 : len(steps) - finished].max(axis=1)
         if not len(best):
             return Decision(steer=False)
-        fires = self.trigger.fires(best)
+        fires = self._trigger.fires(best)
         step = first + int((fires if self.mode == "online" and fires.any() else best).argmax())
         return self._decision(step, values[step - 1])
 
     def _decision(self, step: int, values: Floats) -> Decision:
         """What follows from one step's row of `predict`."""
         best = int(values.argmax())
-        steer = step >= FIRST_STEP[self.mode] and bool(self.trigger.fires(values)[best])
+        steer = step >= FIRST_STEP[self.mode] and bool(self._trigger.fires(values)[best])
         by_arm = dict(zip(self.arms, values.tolist(), strict=True))
         return Decision(steer, step, self.arms[best], float(values[best]), by_arm)
 
@@ -170,7 +167,7 @@ def check_signals(monitor: Monitor, present: Bools, offered: set[str]) -> None:
     absent = [signal for signal, found in zip(monitor.signals, present, strict=True) if not found]
     others = sorted(offered - set(monitor.signals))
     twins = {estimator(name) for name in others if fidelity(name)}
-    lacking = [s for s in absent if s in monitor.required or estimator(s) in twins]
+    lacking = [s for s in absent if s in monitor._required or estimator(s) in twins]
     if lacking or not present.any():
         raise InputError(
             f"the monitor needs signals that are absent here: {listed(lacking or absent)}. "
@@ -183,17 +180,17 @@ def check_signals(monitor: Monitor, present: Bools, offered: set[str]) -> None:
 class Watch:
     """Follows one run. The monitor's promise covers the first step at which it says to steer."""
 
-    def __init__(self, monitor: Monitor, allow_missing: bool = False) -> None:
-        self.monitor = monitor
-        self._running = Running(1, monitor.function.means)
+    def __init__(self, monitor: Monitor, allow_missing: bool) -> None:
+        self._monitor = monitor
+        self._running = Running(1, monitor._function.means)
         self._present = np.full(len(monitor.signals), allow_missing)
 
     def step(self, signals: StepSignals) -> Decision:
         """Takes the signals of the step that just ended, and says whether to steer now."""
-        values = as_matrix([signals], self.monitor.signals)
+        values = as_matrix([signals], self._monitor.signals)
         self._present |= np.isfinite(values[0])
         if self._running.step + 1 >= FIRST_STEP["online"] and not self._present.all():
-            check_signals(self.monitor, self._present, set(signals))
+            check_signals(self._monitor, self._present, set(signals))
         row = self._running.push(values)
-        by_arm = self.monitor.function.of_features(row)[0]
-        return self.monitor._decision(self._running.step, by_arm)
+        by_arm = self._monitor._function.of_features(row)[0]
+        return self._monitor._decision(self._running.step, by_arm)

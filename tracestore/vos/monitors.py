@@ -13,6 +13,7 @@ class Monitors(tuple[Monitor, ...]):
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Monitors":
+        """Reads a file that `vos train` or `save` wrote."""
         from tracestore.vos.saving import load
 
         return Monitors(load(path))
@@ -33,3 +34,13 @@ class Monitors(tuple[Monitor, ...]):
             f"there is no monitor for benchmark {benchmark!r} and agent {agent!r}, only for "
             f"{known}. To borrow one, train it alone: `tracestore vos train --where ...`."
         )
+
+
+AnyMonitor = Monitor | Monitors | str | PathLike[str]
+
+
+def as_monitors(given: AnyMonitor) -> Monitors:
+    """A path is read."""
+    if isinstance(given, Monitor):
+        return Monitors([given])
+    return given if isinstance(given, Monitors) else Monitors.load(given)

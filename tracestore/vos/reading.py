@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tracestore.errors import InputError, TracestoreError, TracestoreWarning
 from tracestore.vos.arrays import Floats, as_matrix, first_rows
 from tracestore.vos.monitors import Monitors
-from tracestore.vos.signals import estimator, family
+from tracestore.vos.signals import check_top_k, estimator, family
 from tracestore.vos.study import Cells, InsufficientDataError, Runs, Steps, Study, listed
 from tracestore.vos.tables import Row
 from tracestore.vos.trajectory import Source, Trajectory
@@ -33,8 +33,7 @@ def read_studies(
     `where` picks runs by the columns of `branches`. Unless `whole_runs` is set, a condition that
     fits no run, such as one on `step`, picks cells by the columns of `sot`.
     """
-    if top_k is not None and top_k < 1:
-        raise InputError(f"top-k is a number of alternatives, 1 or more, not {top_k}.")
+    check_top_k(top_k)
     branches = source.branches()
     cells = _cells_if_meant(source, where) if where and not whole_runs else None
     sot = source.sot() if cells is None else cells
@@ -73,17 +72,12 @@ def read_studies(
 
 
 def read_for(
-    monitors: Monitors,
-    source: Source,
-    where: str | None,
-    signals: Sequence[str] | None = None,
-    *,
-    whole_runs: bool = False,
+    monitors: Monitors, source: Source, where: str | None, *, whole_runs: bool = False
 ) -> list[Study]:
     """The studies, each with its signals at the fidelity of its own monitor."""
     top_k = {(monitor.benchmark, monitor.agent): monitor.top_k for monitor in monitors}
     read = {
-        k: read_studies(source, where, signals, k, whole_runs=whole_runs)
+        k: read_studies(source, where, top_k=k, whole_runs=whole_runs)
         for k in dict.fromkeys(top_k.values())
     }
     usual = monitors[0].top_k

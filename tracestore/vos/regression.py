@@ -23,7 +23,7 @@ class ValueRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Predicts the change in score from a step's features, such as those of `dataset`.
 
     Offline it is gradient-boosted trees. Online it is ridge regression with `penalty`, on
-    standardised features. `model_` is the fitted function.
+    standardised features.
     """
 
     def __init__(
@@ -50,12 +50,12 @@ class ValueRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"max_depth lies between 1 and {_DEEPEST}, not {self.max_depth}")
         rows, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         fit = self._trees if self.mode == "offline" else self._ridge
-        self.model_: Linear | Trees = fit(rows, target, sample_weight)
+        self._model: Linear | Trees = fit(rows, target, sample_weight)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        return self.model_.predict(validate_data(self, X, dtype=np.float64, reset=False))
+        return self._model.predict(validate_data(self, X, dtype=np.float64, reset=False))
 
     def _ridge(self, rows: Floats, target: Floats, weight: ArrayLike | None) -> Linear:
         # A constant feature's weighted variance may round to below zero. The scaler copes.

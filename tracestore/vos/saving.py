@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tracestore.errors import InputError
+from tracestore.store.sqlite import holds_store
 from tracestore.vos.features import feature_names
 from tracestore.vos.models import Linear, Trees, ValueFunction
 from tracestore.vos.monitor import Monitor
@@ -51,7 +52,7 @@ class _Trigger(_Part):
     confidence: float | None
 
 
-class _File(_Header):
+class _Monitor(_Part):
     versions: dict[str, str]
     digest: str | None
     benchmark: str | None
@@ -68,61 +69,51 @@ class _File(_Header):
     )
 
 
-class _Several(_Header):
-    monitors: list[_File] = Field(min_length=1)
+class _File(_Header):
+    monitors: list[_Monitor] = Field(min_length=1)
 
 
-class _Outline(_Header):
-    monitors: list[object] | None = None
-
-
-def _document(monitor: Monitor) -> _File:
+def _document(monitor: Monitor) -> _Monitor:
     words = {value: word for word, value in _UNBOUNDED.items()}
-    tau = monitor.trigger.tau
-    return _File(
-        tracestore_monitor=_FORMAT,
+    tau = monitor._trigger.tau
+    return _Monitor(
         versions=dict(monitor.versions),
         digest=monitor.digest,
         benchmark=monitor.benchmark,
         agent=monitor.agent,
         mode=monitor.mode,
-        trigger=_Trigger.model_validate(asdict(monitor.trigger) | {"tau": words.get(tau, tau)}),
+        trigger=_Trigger.model_validate(asdict(monitor._trigger) | {"tau": words.get(tau, tau)}),
         expected_gain=monitor.expected_gain,
-        means=dict(zip(monitor.signals, monitor.function.means.tolist(), strict=True)),
-        required=list(monitor.required),
-        features=monitor.features,
+        means=dict(zip(monitor.signals, monitor._function.means.tolist(), strict=True)),
+        required=list(monitor._required),
+        features=feature_names(monitor.signals, monitor.mode),
         tasks=list(monitor.tasks),
-        models={arm: _stored(model) for arm, model in monitor.function.models.items()},
+        models={arm: _stored(model) for arm, model in monitor._function.models.items()},
     )
 
 
 def save(monitors: Sequence[Monitor], path: str | os.PathLike[str]) -> None:
-    each = [_document(monitor) for monitor in monitors]
-    document = each[0] if len(each) == 1 else _Several(tracestore_monitor=_FORMAT, monitors=each)
-    target = Path(os.path.realpath(path))
-    partial = target.parent / f".{target.name}.{os.getpid()}.partial"
+    from tracestore.query.files import replacing  # It loads Arrow, which `load` does without.
+
+    document = _File(tracestore_monitor=_FORMAT, monitors=list(map(_document, monitors)))
+    target = Path(path).expanduser()
     try:
-        if target.exists() and not _replaceable(target):
+        if holds_store(str(target)) or (target.exists() and not target.is_file()):
             problem = "cannot write the monitor over a store, folder or device. Name another file."
             raise InputError(problem, str(path))
-        try:
-            partial.write_text(document.model_dump_json() + "\n", encoding="utf-8")
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(target) as draft:
+            draft.write_text(document.model_dump_json() + "\n", encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write the monitor: {error.strerror}.", str(path)) from None
 
 
 def load(path: str | os.PathLike[str]) -> list[Monitor]:
     try:
-        text = Path(path).read_bytes()
+        text = Path(path).expanduser().read_bytes()
         if (found := _Header.model_validate_json(text).tracestore_monitor) != _FORMAT:
             problem = f"this monitor has format {found}, not {_FORMAT}. Upgrade tracestore."
             raise InputError(problem, str(path))
-        if _Outline.model_validate_json(text).monitors is None:
-            return [_monitor(_File.model_validate_json(text))]
-        return [_monitor(each) for each in _Several.model_validate_json(text).monitors]
+        return [_monitor(each) for each in _File.model_validate_json(text).monitors]
     except OSError as error:
         problem = f"cannot read the monitor: {error.strerror}"
     except ValidationError as error:
@@ -134,19 +125,12 @@ def load(path: str | os.PathLike[str]) -> list[Monitor]:
     raise InputError(f"{problem}. `tracestore vos train -o FILE` writes one.", str(path))
 
 
-def _replaceable(target: Path) -> bool:
-    if not target.is_file():
-        return False
-    with target.open("rb") as file:
-        return not file.read(16).startswith(b"SQLite format")
-
-
 def _stored(model: Linear | Trees) -> _Linear | _Trees:
     plain = {name: np.asarray(value).tolist() for name, value in asdict(model).items()}
     return _Linear(**plain) if isinstance(model, Linear) else _Trees(**plain)
 
 
-def _monitor(file: _File) -> Monitor:
+def _monitor(file: _Monitor) -> Monitor:
     signals, stored = tuple(file.means), file.trigger
     if file.features != feature_names(signals, file.mode):
         raise ValueError("its features do not follow from its signals")
@@ -159,7 +143,7 @@ def _monitor(file: _File) -> Monitor:
     return Monitor(
         ValueFunction(file.mode, signals, np.array(list(file.means.values())), models),
         Trigger(stored.threshold, stored.alpha, tau, stored.successes, stored.confidence),
-        required=tuple(file.required),
+        _required=tuple(file.required),
         tasks=tuple(file.tasks),
         **file.model_dump(include={"benchmark", "agent", "expected_gain", "digest", "versions"}),
     )

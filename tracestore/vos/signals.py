@@ -62,6 +62,11 @@ def family(signal: str) -> str:
     return next((key for key, names in FAMILIES.items() if estimator(signal) in names), "custom")
 
 
+def check_top_k(top_k: int | None) -> None:
+    if top_k is not None and top_k < 1:
+        raise InputError(f"top-k is a number of alternatives, 1 or more, not {top_k}.")
+
+
 def from_distributions(
     logits: ArrayLike, sampled: ArrayLike, context_free: ArrayLike | None = None
 ) -> dict[str, float]:
@@ -102,6 +107,7 @@ def from_logprobs(
     `mean_entropy@k` and `max_entropy@k` are lower bounds, which count the tail as one token.
     The rest of that family describe the renormalised top k, and estimate nothing beyond it.
     """
+    check_top_k(top_k)
     if not logprobs:
         return {}
     listed = [_alternatives(token) for token in logprobs]

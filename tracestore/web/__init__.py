@@ -2,6 +2,6 @@
 
 from tracestore.web.figures import plot
 from tracestore.web.reporting import report
-from tracestore.web.serving import serve, viewer
+from tracestore.web.serving import serve
 
-__all__ = ["plot", "report", "serve", "viewer"]
+__all__ = ["plot", "report", "serve"]

@@ -10,8 +10,8 @@ from tracestore.errors import InputError
 from tracestore.query.listing import conditions
 from tracestore.query.records import Record
 from tracestore.schema.kinds import SCOPES, Json
-from tracestore.vos import Monitor, Monitors
-from tracestore.vos.study import REWIND
+from tracestore.vos import Monitors
+from tracestore.vos.study import REWIND, listed
 from tracestore.vos.trajectory import Trajectory
 from tracestore.web.notices import notices
 from tracestore.web.wording import is_zero
@@ -70,27 +70,23 @@ class Grid:
             for step, value in values.items()
         }
 
-    def add_signals(self, store: Store, monitor: Monitor | Monitors | None = None) -> None:
+    def add_signals(self, store: Store, monitors: Monitors | None) -> None:
         path = Trajectory.of_branch(store, self.branch)
         for step, values in enumerate(path.signals, 1):
             for name, value in values.items():
                 self.signals.setdefault(name, {})[step] = value
-        if monitor and self.length:
+        if monitors and self.length:
             try:
-                if isinstance(monitor, Monitors):
-                    monitor = monitor.of(path.benchmark, path.agent)
+                monitor = monitors.of(path.benchmark, path.agent)
             except InputError as error:
                 self.caveats = [str(error)]
                 return
             try:
                 with notices() as self.caveats:
-                    store.vos_suggest(self.branch, monitor)  # It warns of another study's monitor.
-                rows = store.vos_values(self.branch, monitor).to_pylist()
+                    rows = store.vos_values(self.branch, monitor).to_pylist()
             except InputError:
-                absent = [name for name in monitor.signals if name not in self.signals]
-                more = f" and {len(absent) - _NAMED} more" if len(absent) > _NAMED else ""
-                named = ", ".join(absent[:_NAMED]) + more
-                self.caveats = [f"the monitor needs signals that are absent: {named}."]
+                absent = listed((s for s in monitor.signals if s not in self.signals), _NAMED)
+                self.caveats = [f"the monitor needs signals that are absent: {absent}."]
             else:
                 self.predicted = {(row["step"], row["arm"]): row for row in rows if row["eligible"]}
 

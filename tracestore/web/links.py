@@ -8,12 +8,9 @@ from tracestore.web.content import Picture
 class Links:
     """Addresses in the viewer. A report has its own, and None for what it does not hold."""
 
-    def __init__(self, base: str = "") -> None:
-        self._base = base
-
     def to(self, path: str, /, **query: object) -> str:
         given = {name: value for name, value in query.items() if value not in (None, "")}
-        return f"{self._base}{path}{'?' * bool(given)}{urlencode(given, errors='replace')}"
+        return f"{path}{'?' * bool(given)}{urlencode(given, errors='replace')}"
 
     def branch(self, name: str) -> str | None:
         return self.to("/branch", name=name)

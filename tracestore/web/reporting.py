@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from markupsafe import Markup
 
@@ -14,6 +14,7 @@ from tracestore.errors import InputError
 from tracestore.query.files import replacing
 from tracestore.query.records import Record, grouped, values_of
 from tracestore.schema.kinds import NOTES
+from tracestore.vos.monitors import AnyMonitor, Monitors, as_monitors
 from tracestore.web.catalog import catalog, prompt_of
 from tracestore.web.content import Picture
 from tracestore.web.forks import forks, forks_of_run
@@ -25,9 +26,6 @@ from tracestore.web.study import summarize
 from tracestore.web.targets import checked_target
 from tracestore.web.transcript import Transcript
 
-if TYPE_CHECKING:
-    from tracestore.vos import Monitor, Monitors
-
 _LISTED, _EVENTS, _CONTINUATIONS, _CHARACTERS, _COLUMNS = 500, 1000, 200, 4000, 200
 
 
@@ -35,7 +33,6 @@ class _Anchors(Links):
     """Each run and continuation is a part of the file, which shows while the address names it."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        super().__init__()
         self.ids = {name: f"b{place}" for place, name in enumerate(names)}
 
     def branch(self, name: str) -> str | None:
@@ -63,7 +60,7 @@ def report(
     *,
     where: str | None = None,
     runs: int = 10,
-    monitor: "Monitor | Monitors | None" = None,
+    monitor: AnyMonitor | None = None,
     title: str | None = None,
 ) -> None:
     """Write the summary of the runs that `where` picks, and `runs` of them in full.
@@ -73,6 +70,7 @@ def report(
     target = checked_target(store, output, (".html", ".htm"))
     if runs < 0:
         raise InputError(f"`runs` is how many to include in full, 0 or more, not {runs}.")
+    monitors = None if monitor is None else as_monitors(monitor)
     found = catalog(store, where)
     if not found.runs:
         place = f"meets the condition {where!r}" if where else "is in the store"
@@ -94,7 +92,7 @@ def report(
         catalog=found,
         listed=ranked[: max(runs, _LISTED)],
         prompts={name: prompt_of(store, name) for name in trees},
-        details=(_details(store, run, trees[run["branch"]], monitor) for run in ranked[:runs]),
+        details=(_details(store, run, trees[run["branch"]], monitors) for run in ranked[:runs]),
     )
     with replacing(target) as draft:
         draft.write_text(html, encoding="utf-8", newline="\n")
@@ -110,13 +108,13 @@ def _ranked(runs: Sequence[Record]) -> list[Record]:
 
 
 def _details(
-    store: Store, run: Record, tree: list[Record], monitor: "Monitor | Monitors | None"
+    store: Store, run: Record, tree: list[Record], monitors: Monitors | None
 ) -> dict[str, Any]:
     name = run["branch"]
     path = store.log(name)
     notes = [event for event in store.events(name) if event["kind"] in NOTES]
     transcript, grid = Transcript(path, notes, _CHARACTERS), outcome_grid(store, path)
-    grid.add_signals(store, monitor)
+    grid.add_signals(store, monitors)
     cells = {draw["branch"]: cell for cell in grid.cells.values() for draw in cell.draws}
 
     def continuations() -> Iterator[dict[str, Any]]:

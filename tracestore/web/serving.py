@@ -1,10 +1,9 @@
-"""The viewer as an ASGI application, and a server for it."""
+"""The viewer's routes, and its server."""
 
 import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from starlette.applications import Starlette
@@ -17,15 +16,13 @@ from starlette.types import ASGIApp
 
 from tracestore.api import Store
 from tracestore.errors import BadReferenceError, InputError, TracestoreError
+from tracestore.vos.monitors import AnyMonitor, as_monitors
 from tracestore.web.cache import in_background
 from tracestore.web.guards import Guard, is_loopback
 from tracestore.web.pages import branches, events, overview
 from tracestore.web.pages.visit import Site, Visit
 
-if TYPE_CHECKING:
-    from tracestore.vos import Monitor, Monitors
-
-_PAGES: dict[str, Callable[[Visit], Response]] = {
+PAGES: dict[str, Callable[[Visit], Response]] = {
     "/": overview.runs,
     "/study": overview.study,
     "/search": overview.search,
@@ -40,20 +37,13 @@ _PAGES: dict[str, Callable[[Visit], Response]] = {
 }
 
 
-def viewer(
-    store: Store, *, monitor: "Monitor | Monitors | None" = None, token: str | None = None
-) -> ASGIApp:
-    """The viewer, for any ASGI server. With no token it answers only to loopback host names."""
-    return _application(Site(store, monitor), token)
-
-
 def serve(
     store: Store,
     *,
     host: str = "127.0.0.1",
     port: int = 8321,
     token: str | None = None,
-    monitor: "Monitor | Monitors | None" = None,
+    monitor: AnyMonitor | None = None,
     on_ready: Callable[[str], object] = print,
 ) -> None:
     """Serve the viewer until interrupted. `on_ready` gets its address. Port 0 takes a free one."""
@@ -64,10 +54,10 @@ def serve(
             f"on {host or 'every address'} anyone who reaches this machine could read the logs. "
             "Give a secret with --token or $TRACESTORE_TOKEN."
         )
-    site = Site(store, monitor)
+    site = Site(store, None if monitor is None else as_monitors(monitor))
     position = site.position()  # A missing store is refused here, not on the first page.
     config = uvicorn.Config(
-        _application(site, token),
+        application(site, token),
         log_config=None,
         access_log=False,
         server_header=False,
@@ -81,7 +71,7 @@ def serve(
         uvicorn.Server(config).run([listener])
 
 
-def _application(site: Site, token: str | None) -> ASGIApp:
+def application(site: Site, token: str | None = None) -> ASGIApp:
     def route(path: str, page: Callable[[Visit], Response]) -> Route:
         def endpoint(request: Request) -> Response:
             visit = Visit(site, request)
@@ -98,7 +88,7 @@ def _application(site: Site, token: str | None) -> ASGIApp:
         return _explain(Visit(site, request), BadReferenceError("there is no such page."))
 
     assets = Mount("/static", StaticFiles(packages=[("tracestore.web", "static")]))
-    routes = [assets, *(route(path, page) for path, page in _PAGES.items())]
+    routes = [assets, *(route(path, page) for path, page in PAGES.items())]
     return Guard(Starlette(routes=routes, exception_handlers={404: unknown}), token)
 
 

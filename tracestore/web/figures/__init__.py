@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Literal
 from tracestore.api import Store
 from tracestore.errors import InputError, MissingExtraError
 from tracestore.query.mistakes import nearest
+from tracestore.vos.monitors import AnyMonitor, as_monitors
+from tracestore.vos.study import Mode
 from tracestore.web.targets import checked_target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from tracestore.vos import Monitor, Monitors
 
 Name = Literal["heatmap", "steps", "signals", "agreement", "budget", "scopes"]
 
@@ -34,9 +34,9 @@ def plot(
     where: str | None = None,
     run: str | None = None,
     net: bool = False,
-    monitor: "Monitor | Monitors | None" = None,
+    monitor: AnyMonitor | None = None,
     arm: str | None = None,
-    mode: Literal["offline", "online"] | None = None,
+    mode: Mode | None = None,
     splits: int | None = None,
 ) -> "Figure":
     """Draw a figure from the runs that `where` picks, and save it if `output` names a file.
@@ -64,7 +64,8 @@ def plot(
     with canvas.style():
         match name:
             case "heatmap" if run is not None:
-                figure = outcomes.one_run(store, run, net, monitor)
+                loaded = None if monitor is None else as_monitors(monitor)
+                figure = outcomes.one_run(store, run, net, loaded)
             case "heatmap":
                 figure = outcomes.every_run(store, where, net)
             case "steps":

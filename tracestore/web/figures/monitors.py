@@ -1,7 +1,7 @@
 """Figures of what signals tell, and of what steering by them gains."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +14,7 @@ from tracestore.errors import InputError
 from tracestore.query.mistakes import nearest
 from tracestore.query.records import Record, grouped, mean, values_of
 from tracestore.vos.splits import SPLITS
-from tracestore.vos.study import REWIND, ROUTED
+from tracestore.vos.study import REWIND, ROUTED, Mode
 from tracestore.web.figures import canvas
 from tracestore.web.heatmap import in_order
 from tracestore.web.wording import MINUS, NOTHING
@@ -32,7 +32,7 @@ _FIXED = {"always": "--", "random": ":"}
 
 def signals(store: Store, where: str | None, arm: str | None) -> Figure:
     diagnosis = store.vos_diagnose(where)
-    located = diagnosis.where.to_pylist()
+    located = diagnosis["where"].to_pylist()
     arms = in_order(row["arm"] for row in located)
     if arms and arm is not None and arm not in arms:
         raise InputError(f"there is no arm {arm!r}. {nearest(arm, arms)}")
@@ -40,7 +40,7 @@ def signals(store: Store, where: str | None, arm: str | None) -> Figure:
     by_signal = grouped((row for row in located if row["arm"] in chosen), _SIGNAL)
     points = [
         row | {"auroc": mean(each["auroc"] for each in by_signal.get(_SIGNAL(row), ()))}
-        for row in diagnosis.whether.to_pylist()
+        for row in diagnosis["whether"].to_pylist()
     ]
     points = [row for row in points if None not in (row["auroc"], row["auroc_mean"])]
     figure, bands = canvas.per_study(points, 3.4, f"besides successful runs, {_NEEDS}", 4.9)
@@ -75,7 +75,7 @@ def _uncover(dots: Sequence[Line2D]) -> None:
 
 
 def agreement(store: Store, where: str | None) -> Figure:
-    pairs = [row for row in store.vos_diagnose(where).which.to_pylist() if row["runs"]]
+    pairs = [row for row in store.vos_diagnose(where)["which"].to_pylist() if row["runs"]]
     figure, bands = canvas.per_study(pairs, 3.0, f"besides two arms, {_NEEDS}")
     for band, rows in bands:
         arms = in_order(row[side] for row in rows for side in ("arm_a", "arm_b"))
@@ -109,7 +109,7 @@ def budget(
     store: Store,
     where: str | None,
     arm: str | None,
-    mode: Literal["offline", "online"],
+    mode: Mode,
     splits: int | None,
 ) -> Figure:
     rows = store.vos_evaluate(

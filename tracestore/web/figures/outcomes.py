@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,6 +18,7 @@ from tracestore.api import Store
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.query.records import Record
 from tracestore.query.statistics import cluster_interval
+from tracestore.vos.monitors import Monitors
 from tracestore.vos.study import REWIND
 from tracestore.web.catalog import Catalog, catalog
 from tracestore.web.figures import canvas
@@ -25,21 +26,18 @@ from tracestore.web.heatmap import in_order, outcome_grid, scale_of
 from tracestore.web.study import Progression, progressions
 from tracestore.web.wording import brief, number
 
-if TYPE_CHECKING:
-    from tracestore.vos import Monitor, Monitors
-
 _HATCH: dict[str, Any] = {"facecolor": "white", "edgecolor": "#9aa3af", "hatch": "//////", "lw": 0}
 _NO_CELLS = "no scored run has a measured cell. Fill the outcome table with `tracestore sweep`."
 _NO_REWIND = "no cell has a rewind at its step. Sweep that arm, or leave out --net."
 _NUMBERED_STEPS, _RULED_ROWS = 24, 90
 
 
-def one_run(store: Store, run: str, net: bool, monitor: "Monitor | Monitors | None") -> Figure:
+def one_run(store: Store, run: str, net: bool, monitors: Monitors | None) -> Figure:
     store.sot(run=run)  # It explains a name that is no run's.
     grid = outcome_grid(store, store.log(run), net=net)
     if all(grid.value(place) is None for place in grid.cells):
         raise InputError(f"there is nothing to draw for {run}: {_NO_REWIND if net else _NO_CELLS}")
-    grid.add_signals(store, monitor)
+    grid.add_signals(store, monitors)
     for caveat in grid.caveats:
         warnings.warn(caveat, TracestoreWarning, stacklevel=3)
     steps = range(grid.steps.start, max(grid.length - 1, *(step for step, _ in grid.cells)) + 1)

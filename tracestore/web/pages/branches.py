@@ -33,7 +33,7 @@ def branch(visit: Visit) -> Response:
         grid = Grid(name, path[-1]["step"])
     else:
         grid = outcome_grid(store, path, net=bool(visit.text("net")))
-    grid.add_signals(store, visit.site.monitor)
+    grid.add_signals(store, visit.site.monitors)
     tree = forks_of_run(store, name)
     latest_first = inherited[::-1][:_INHERITED] if page.number == 1 else []
     folded = page_of(latest_first, _INHERITED, 1, weigh=weigh).items[::-1]

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from tracestore.api import Store
 from tracestore.errors import InputError
+from tracestore.vos.monitors import Monitors
 from tracestore.web.cache import Cache
 from tracestore.web.catalog import Catalog, catalog
 from tracestore.web.links import Links
 from tracestore.web.rendering import render
 from tracestore.web.study import Summary, summarize
-
-if TYPE_CHECKING:
-    from tracestore.vos import Monitor, Monitors
 
 _Value = TypeVar("_Value")
 
@@ -24,7 +22,7 @@ _Value = TypeVar("_Value")
 @dataclass
 class Site:
     store: Store
-    monitor: "Monitor | Monitors | None" = None
+    monitors: Monitors | None = None
     figures: Cache = field(default_factory=Cache)
     answers: Cache = field(default_factory=Cache)
     """Kept apart, so that many searches do not push out what took long."""
@@ -47,7 +45,7 @@ class Site:
 class Visit:
     def __init__(self, site: Site, request: Request) -> None:
         self.site, self.store, self.request = site, site.store, request
-        self.links = Links(request.scope.get("root_path", ""))
+        self.links = Links()
         self.position = 0
         """How much of the log the page shows. The browser asks again while there is more."""
 
@@ -70,8 +68,7 @@ class Visit:
 
     def changed(self, **changes: object) -> str:
         """This page's address with some of its query changed."""
-        path = self.request.url.path.removeprefix(self.links.to(""))
-        return self.links.to(path, **{**self.request.query_params, **changes})
+        return self.links.to(self.request.url.path, **{**self.request.query_params, **changes})
 
     def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
         name = self.store._database.name
