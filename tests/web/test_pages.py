@@ -11,6 +11,7 @@ import pytest
 from tests.support import on, run_of
 from tests.web.samples import ODD_NAME, continuation, png
 from tracestore.errors import InputError
+from tracestore.vos import Monitors
 from tracestore.web import cache
 from tracestore.web.heatmap import Grid
 from tracestore.web.pages import overview
@@ -96,8 +97,8 @@ def test_only_a_steered_run_is_tagged_with_its_arm(client, filled):
 def test_a_long_list_of_absent_signals_is_cut(filled):
     monitor = SimpleNamespace(signals=list("abcde"))
     grid = Grid("won", 2)
-    with patch.object(filled, "vos_suggest", side_effect=InputError("absent")):
-        grid.add_signals(filled, monitor)
+    with patch.object(filled, "vos_values", side_effect=InputError("absent")):
+        grid.add_signals(filled, Monitors([monitor]))
     assert grid.caveats == ["the monitor needs signals that are absent: a, b, c and 2 more."]
 
 
