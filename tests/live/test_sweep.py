@@ -4,7 +4,7 @@ import pytest
 
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.live import Reply, Request, SetupError, estimate_sweep, run_sweep
-from tracestore.live.cache import RequestCache
+from tracestore.live.cache import Replies
 from tracestore.live.session import Models
 
 REWIND = {"arms": ["rewind"]}
@@ -218,7 +218,7 @@ def test_the_agent_offers_the_valid_commands_as_configured(
     assert (sent[0].messages[-1]["content"] == "Valid commands: left") == show
 
 
-def test_requests_run_concurrently_and_equal_ones_are_paid_once(tmp_path):
+def test_requests_run_concurrently_and_equal_ones_are_paid_once(store):
     barrier, asked = threading.Barrier(2, timeout=20), []
 
     class Meeting:
@@ -229,7 +229,7 @@ def test_requests_run_concurrently_and_equal_ones_are_paid_once(tmp_path):
             barrier.wait()
             return Reply("met")
 
-    models = Models({"agent": Meeting}, RequestCache(str(tmp_path / "cache"), "s"))
+    models = Models({"agent": Meeting}, Replies(store._database, "s"))
     threads = [
         threading.Thread(target=models.ask, args=("agent", Request([{"n": n}]), "stream"))
         for n in (0, 0, 0, 1)
@@ -272,3 +272,16 @@ def test_a_mistake_names_its_line_before_anything_is_paid(
     assert words in result.err
     assert "sk-1" not in result.err
     assert not list(tmp_path.glob("store.db*"))
+
+
+@pytest.mark.both_databases
+def test_a_clusters_worker_finds_the_store_and_the_cache(store, configure):
+    """The actor is a plain class, so this needs no Ray."""
+    from tracestore.live.sweep.cluster import _Actor, _location
+    from tracestore.live.sweep.config import Config
+    from tracestore.live.sweep.study import Job
+
+    run_sweep(store, configure())
+    actor = _Actor(Config.read(configure()), _location(store._database), None)
+    assert actor.run(Job("s/t0", {"kind": "run", "task": "t0"}), "again").status == "scored"
+    assert [action["usage"]["replayed"] for action in kinds(store, "again", "action")] == [True] * 4

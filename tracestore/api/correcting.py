@@ -1,6 +1,7 @@
 """Putting mistakes right: hiding branches, and erasing secrets."""
 
 import warnings
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -70,15 +71,32 @@ class Correcting(StoreBase):
             listed = [_described(reader, payload) for payload in found.payloads]
         for remark in found.remarks:
             warnings.warn(remark, TracestoreWarning, stacklevel=2)
-        if not dry_run:
-            with self._database.writing(create=False) as transaction:
-                writer, now = Writer(transaction), _now()
-                for payload in found.payloads:
-                    erasing.record(writer, payload.row, payload.part, at=now, reason=reason)
-                writer.flush()
-                # With nothing left to erase, this still finishes a run that was cut short.
-                transaction.erased = bool(writer.erased)
+        try:
+            if not dry_run:
+                with self._database.writing(create=False) as transaction:
+                    writer, now = Writer(transaction), _now()
+                    for payload in found.payloads:
+                        erasing.record(writer, payload.row, payload.part, at=now, reason=reason)
+                    writer.flush()
+                    # With nothing left to erase, this still finishes a run that was cut short.
+                    transaction.erased = bool(writer.erased)
+        finally:  # Neither may keep the secret because the other failed.
+            if part != "meta" and (news := self._erase_cached(containing, dry_run)):
+                warnings.warn(news, TracestoreWarning, stacklevel=2)
         return listed
+
+    def _erase_cached(self, text: str | None, dry_run: bool) -> str | None:
+        """Take a text out of the sweeps' request cache, if there is one, and say what happened."""
+        from tracestore.store.request_cache import RequestCache
+
+        with closing(RequestCache(self._database)) as cache:
+            if not cache.exists():
+                return None
+            if text is None:  # An event does not tell which part of it is the secret.
+                return "a sweep's request cache may hold it too. To clear that, use --containing."
+            count = cache.erase(text, dry_run=dry_run)
+        verb = "would lose" if dry_run else "lost"
+        return f"the request cache {verb} {count:,} of its replies too." if count else None
 
 
 def _now() -> str:

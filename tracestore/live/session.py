@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from tracestore.errors import TracestoreError
-from tracestore.live.cache import RequestCache, request_key, tokens
+from tracestore.live.cache import Replies, request_key, tokens
 from tracestore.live.loading import conforming
 from tracestore.live.protocols import Json, Model, Reply, Request, SetupError
 
@@ -29,7 +29,7 @@ class Models:
     def __init__(
         self,
         factories: Mapping[str, Callable[[], Model]],
-        cache: RequestCache,
+        cache: Replies,
         budget: int | None = None,
     ) -> None:
         self._factories, self.cache, self._budget = factories, cache, budget

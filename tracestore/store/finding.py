@@ -1,6 +1,6 @@
 """Find every payload that an erasure must remove, and say what it cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tracestore.errors import InputError
@@ -38,19 +38,24 @@ def copies(reader: Reader, rows: Sequence[Row], part: str | None) -> Found:
     return Found([payload for payload in found if payload.digest not in common], remarks)
 
 
-def containing(reader: Reader, text: str, part: str | None) -> Found:
-    """The payloads that hold a text: as a value, within JSON text, or spelt out by tokens."""
+def holding(text: str) -> Callable[[bytes], bool]:
+    """Whether encoded JSON holds a text: as a value, within JSON text, or spelt out by tokens."""
     spelt = encode(text)[1:-1]
     nested = encode(spelt.decode())[1:-1]
+    return lambda data: (
+        spelt in data or nested in data or (b'"token":' in data and text in _tokens(data))
+    )
+
+
+def containing(reader: Reader, text: str, part: str | None) -> Found:
+    """The payloads that hold a text."""
+    spelt, holds = encode(text)[1:-1], holding(text)
     found: list[Payload] = []
     lasting: list[Row] = []
     for batch in reader.scan():
         lasting += [row for row in batch if spelt.decode() in row.fields]
         for payload in payloads_of(reader, batch):
-            data = payload.data
-            if part not in (None, payload.part) or payload.is_erased:
-                continue
-            if spelt in data or nested in data or (b'"token":' in data and text in _tokens(data)):
+            if part in (None, payload.part) and not payload.is_erased and holds(payload.data):
                 found.append(payload)
     names = reader.transaction.rows("SELECT branch, name FROM names")
     lasting += [reader.row(branch) for branch, name in names if text in name]

@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from tracestore.live.loading import import_extra
 from tracestore.live.protocols import SetupError
 from tracestore.live.sweep.config import Config
 from tracestore.live.sweep.study import Job
 from tracestore.live.sweep.threads import Threads
-from tracestore.live.sweep.work import Result, Worker, exists, location_of
+from tracestore.live.sweep.work import Result, Worker, exists
 
 _ATTEMPTS = 3
 
@@ -25,7 +26,7 @@ class Cluster(Threads):
 
     def __init__(self, worker: Worker, config: Config) -> None:
         super().__init__(worker)
-        address, location = config.settings.ray, location_of(worker.store)
+        address, location = config.settings.ray, _location(worker.store._database)
         self._closing = ExitStack()
         home = os.environ.get("HOME") if address == "local" else None
         with _kept_local(self._closing) if address == "local" else nullcontext():
@@ -119,6 +120,14 @@ def _require_loopback(ray: Any) -> None:
             "of a version that cannot be held to loopback. Let the sweep import Ray, or call "
             "ray.init() yourself first."
         )
+
+
+def _location(database: Any) -> str:
+    """What opens the same store in another process. A URL keeps its password."""
+    if database.path:
+        return str(database.path)
+    parameters = database._parameters | {"schema": database.schema}
+    return f"postgresql://?{urlencode(parameters, quote_via=quote)}"
 
 
 class _Actor:

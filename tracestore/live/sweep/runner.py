@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracestore.errors import StoreError
-from tracestore.live.cache import is_postgres
 from tracestore.live.protocols import Json
 from tracestore.live.sweep.cluster import Cluster
 from tracestore.live.sweep.config import Config, Price
 from tracestore.live.sweep.naming import progress_of
 from tracestore.live.sweep.study import Job, Study
 from tracestore.live.sweep.threads import Threads
-from tracestore.live.sweep.work import Result, Worker, build_study, location_of
+from tracestore.live.sweep.work import Result, Worker, build_study
 
 if TYPE_CHECKING:
     from tracestore import Store
@@ -60,7 +59,7 @@ def run_sweep(
     """Runs what is missing, phase by phase. It may be killed at any moment and called again."""
     config = config if isinstance(config, Config) else Config.read(config)
     report = SweepReport()
-    if config.settings.ray not in (None, "local") and not is_postgres(location_of(store)):
+    if config.settings.ray not in (None, "local") and store._database.dialect != "postgresql":
         problem = "workers on other machines need PostgreSQL: pass --store postgresql://..."
         raise config.error(problem, "sweep", "ray")
     with closing(Worker(config, store)) as worker:

@@ -1,11 +1,10 @@
 """Runs one job and appends its branch, all at once. Threads and Ray's workers both use this."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import quote, urlencode
+from typing import TYPE_CHECKING, Literal
 
 from tracestore.errors import BadReferenceError, InputError, MissingExtraError, StoreError
-from tracestore.live.cache import RequestCache, cache_location
+from tracestore.live.cache import Replies
 from tracestore.live.protocols import Json, SetupError
 from tracestore.live.session import Models, Session, Stopped, describe
 from tracestore.live.sweep.config import Config
@@ -46,7 +45,7 @@ class Worker:
         self.store, self.study = store, build_study(config)
         factories = config.models()
         store.append([])  # creates the store, which the cache may lie beside or inside
-        cache = RequestCache(cache_location(location_of(store)), config.name)
+        cache = Replies(store._database, config.name)
         self.models = Models(factories, cache, config.settings.budget)
 
     def run(self, job: Job, branch: str) -> Result:
@@ -82,15 +81,6 @@ class Worker:
 
     def close(self) -> None:
         self.models.cache.close()
-
-
-def location_of(store: "Store") -> str:
-    """What opens the same store in another process. A URL keeps its password."""
-    database: Any = store._database
-    if database.path:
-        return str(database.path)
-    parameters = database._parameters | {"schema": database.schema}
-    return f"postgresql://?{urlencode(parameters, quote_via=quote)}"
 
 
 def exists(store: "Store", branch: str) -> bool:
