@@ -42,6 +42,8 @@ CREATE INDEX branches_by_fork ON branch_state (fork, arm, draw);
 
 CREATE INDEX branches_by_run ON branch_state (run);
 
+CREATE INDEX branches_by_score ON branch_state (arm, score, fork);
+
 CREATE INDEX branches_by_task ON branch_state USING hash (task);
 
 CREATE TABLE erased_payloads (

@@ -9,7 +9,7 @@ import pytest
 from tests.query.building import call, continued, result, review, rows, scored
 from tests.support import on, run_of, step, write_lines
 from tracestore import InputError, Store
-from tracestore.query import files, lake
+from tracestore.query import files, lake, outcomes
 
 pytestmark = pytest.mark.filterwarnings("ignore::tracestore.TracestoreWarning")
 
@@ -79,6 +79,27 @@ def test_tables_depend_on_the_log_alone(store, new_location, tmp_path, seed):
         assert tables(other) == final
         other.rebuild()
         assert tables(other) == final
+
+
+@pytest.mark.both_databases
+def test_the_whole_table_equals_the_view_when_every_score_differs(store):
+    chance, events = random.Random(0), []
+    for run in "b", "a":
+        events += run_of(run, 300, chance.random())
+        for number in range(700):
+            ref, arm = f"{run}@{number % 299 + 1}", chance.choice(["rewind", "x,y", "1"])
+            events += continued(f"{run}{number}", ref, arm, chance.gauss(0, 9), draw=number)
+    store.append(events)
+    assert len(store.sot()) > 1000
+    assert rows(store.sot()) == [pytest.approx(row) for row in rows(store.sot("TRUE"))]
+
+
+def test_the_draws_of_the_whole_table_come_sorted_from_an_index(store):
+    store.append(run_of("r", 2, 1))
+    with store._snapshot(None) as snapshot:
+        plan = snapshot.transaction.rows(f"EXPLAIN QUERY PLAN {outcomes.draws_query(snapshot)}")
+    [(*_, only_step)] = plan
+    assert "branches_by_score" in only_step
 
 
 def check_lake(store, folder):

@@ -34,6 +34,16 @@ def scores(store):
     return {row["branch"]: row["score"] for row in store.branches().to_pylist()}
 
 
+def test_the_first_fault_of_a_file_is_the_one_reported(store, tmp_path):
+    log = write_lines(tmp_path / "log.jsonl", on("r", {"kind": "run", "task": "t"}))
+    patch = '{"branch": "r", "kind": "patch", "call_id": "c", "args": {}}'
+    log.write_text(f'{log.read_text()}{patch}\n{{"branch": "r", "kind": "what"}}\n{{broken\n')
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"2.*needs call 'c'"):
+            store.ingest(log)
+        log.write_text(log.read_text().replace('{"branch": "r", "kind": "what"}\n', ""))
+
+
 def test_the_order_of_branches_does_not_matter(store, load):
     parts = [run_of("a", 3, 0), fork("b", "a@1", *step(2)), fork("c", "b@2"), fork("d", "c@c1")]
     load([event for part in reversed(parts) for event in part])

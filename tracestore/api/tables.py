@@ -126,7 +126,7 @@ class Tables(Querying):
         from tracestore.query import files
         from tracestore.query.answers import answer
         from tracestore.query.arrow import POSITION
-        from tracestore.query.past import digest_at
+        from tracestore.store.digesting import log_digest
 
         if as_of is not None and not isinstance(table, str):
             raise InputError("this table is made already. Give `as_of` to the method that made it.")
@@ -141,7 +141,7 @@ class Tables(Querying):
             metadata = {k.decode(): v.decode() for k, v in (rows.schema.metadata or {}).items()}
             if target.suffix.lower() == ".parquet":
                 with self._reader() as reader:
-                    metadata[files.DIGEST] = digest_at(reader, int(metadata.get(POSITION, 2**62)))
+                    metadata[files.DIGEST] = log_digest(reader, int(metadata.get(POSITION, 2**62)))
             return files.write(rows, target, engine, metadata)
 
     def _view(

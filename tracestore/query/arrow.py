@@ -61,8 +61,8 @@ def table(
 def numbers(values: Any) -> Any:
     """A NumPy array of integers, or of floats in which NaN stands for null."""
     is_real = values.dtype.kind == "f"
-    data = values.astype(np.float64 if is_real else np.int64).tobytes()
-    buffers: list[Any] = [pa.py_buffer(_bits(~np.isnan(values))), pa.py_buffer(data)]
+    data = pa.py_buffer(np.ascontiguousarray(values, np.float64 if is_real else np.int64).data)
+    buffers: list[Any] = [pa.py_buffer(_bits(~np.isnan(values))) if is_real else None, data]
     return pa.Array.from_buffers(_TYPES["real" if is_real else "integer"], len(values), buffers)
 
 

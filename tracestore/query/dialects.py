@@ -30,6 +30,10 @@ class Dialect(ABC):
     def hex(self, blob: str) -> str: ...
 
     @abstractmethod
+    def listed(self, integer: str) -> str:
+        """An aggregate: the values as text, with commas between them."""
+
+    @abstractmethod
     def fields(self, row: str) -> str:
         """The document of a log row's small fields."""
 
@@ -66,6 +70,9 @@ class Sqlite(Dialect):
     def hex(self, blob: str) -> str:
         return f"nullif(lower(hex({blob})), '')"
 
+    def listed(self, integer: str) -> str:
+        return f"group_concat({integer})"
+
     def fields(self, row: str) -> str:
         return (
             f"CASE WHEN instr({row}.fields, '\\u') THEN clean({row}.fields) ELSE {row}.fields END"
@@ -101,6 +108,9 @@ class Sqlite(Dialect):
 class Postgres(Dialect):
     def hex(self, blob: str) -> str:
         return f"encode({blob}, 'hex')"
+
+    def listed(self, integer: str) -> str:
+        return f"string_agg({integer}::text, ',')"
 
     def fields(self, row: str) -> str:
         return self._cleaned(f"{row}.fields")

@@ -3,10 +3,7 @@
 import csv
 import io
 import math
-import os
-import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +14,7 @@ import pyarrow as pa
 from tracestore.errors import InputError
 from tracestore.query import arrow
 from tracestore.schema.canonical import encode, number_as_written
+from tracestore.store.files import replacing
 from tracestore.store.sqlite import holds_store
 
 ENGINES = ("pyarrow", "fastparquet")
@@ -71,24 +69,6 @@ def write_objects(rows: list[dict[str, Any]], path: Path) -> None:
     values = [rows] if path.suffix.lower() == ".json" else rows
     with replacing(path) as draft, draft.open("wb") as file:
         file.writelines(spell(value) + b"\n" for value in values)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden file beside the path, which takes its place once it is complete and on disk."""
-    path = path.resolve()
-    draft = path.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        if error.filename in (None, str(draft)):
-            error.filename = str(path)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def json_array(batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:

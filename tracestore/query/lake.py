@@ -20,6 +20,7 @@ from tracestore.query.records import Record, grouped, total
 from tracestore.query.snapshot import Snapshot
 from tracestore.schema.kinds import CODES, DEFAULTS, OPENINGS
 from tracestore.store.exporting import native_lines
+from tracestore.store.files import replacing
 from tracestore.store.reading import Reader
 from tracestore.store.rows import Row
 
@@ -86,14 +87,14 @@ def _begin(reader: Reader, folder: Path, end: int) -> int:
         raise InputError("it holds another store's log. Give each store its own.", str(folder))
     for partial in list(folder.glob("**/.*.partial")):
         partial.unlink()
-    with files.replacing(folder / "tables.sql") as draft:
+    with replacing(folder / "tables.sql") as draft:
         draft.write_bytes(packaged("tracestore.query").joinpath("lake.sql").read_bytes())
     return position
 
 
 def _mark(reader: Reader, folder: Path, position: int) -> None:
     state = {"format": 1, "position": position, "id": reader.row(position).id.hex()}
-    with files.replacing(folder / _MANIFEST) as draft:
+    with replacing(folder / _MANIFEST) as draft:
         draft.write_text(json.dumps(state) + "\n")
 
 

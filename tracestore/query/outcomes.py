@@ -1,11 +1,11 @@
 """The whole outcome table at once.
 
 It equals the view `sot`, which remains the way to filter. A database spends most of that view's
-time on sorting and on handing over repeated labels, so here it gives each draw as three values and
-the rest is done on arrays.
+time on sorting and on handing over rows, so here it gives lists of numbers as text, and the rest is
+done on arrays.
 """
 
-from itertools import chain
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,41 +15,37 @@ from tracestore.query import arrow
 from tracestore.query.snapshot import Snapshot
 from tracestore.query.views.branches import AFTER_A_STEP, IS_DRAW
 
-_DRAWS = f"SELECT fork, arm, score FROM branch_state b WHERE {IS_DRAW} AND score IS NOT NULL"
-_FORKS = f"""SELECT fork.position, fork.branch, fork.step FROM log fork
-    LEFT JOIN log next ON next.branch = fork.branch AND next.depth = fork.depth + 1
-    WHERE {AFTER_A_STEP} AND fork.position IN ({{}})"""
 _RUNS = """SELECT name, task, benchmark, agent, branch, score
     FROM names JOIN branch_state USING (branch) WHERE branch IN ({})"""
 _LABELS = arrow.declare("run task benchmark agent")
 
 
 def whole_table(snapshot: Snapshot) -> pa.Table:
-    transaction, kinds = snapshot.transaction, snapshot.views["sot"].kinds
-    metadata = snapshot.source(snapshot.select("sot"))
-    draws = list(chain.from_iterable(transaction.execute(_DRAWS)))
-    fork_of_draw, arm_of_draw = np.fromiter(draws[0::3], np.int64), draws[1::3]
-    forks = sorted(transaction.rows_in(_FORKS, sorted(set(draws[0::3]))))
-    if not forks:
+    kinds, metadata = snapshot.views["sot"].kinds, snapshot.source(snapshot.select("sot"))
+    arms, arm_of_draw, fork_of_draw, scores = _draws(snapshot)
+    seen, fork = np.unique(fork_of_draw, return_inverse=True)
+    positions, run_of_fork, step_of_fork = _forks_after_a_step(snapshot, seen.tolist())
+    if not len(positions):
         return arrow.table(kinds, [], metadata)
-    positions, run_of_fork, step_of_fork = np.array(forks, np.int64).T
-    runs = sorted(transaction.rows_in(_RUNS, np.unique(run_of_fork).tolist()))
-    arms = sorted(set(arm_of_draw))
+    branches, run_of_fork = np.unique(run_of_fork, return_inverse=True)
+    runs = sorted(snapshot.transaction.rows_in(_RUNS, branches.tolist()))
+    run_of_fork = np.argsort([run[4] for run in runs])[run_of_fork]
 
     # Number each draw's cell so that the numbers sort by run, step and arm.
-    fork = np.searchsorted(positions, fork_of_draw).clip(max=len(positions) - 1)
-    counted = positions[fork] == fork_of_draw
-    run_of_fork = _places([run[4] for run in runs], run_of_fork.tolist())
     order = np.lexsort((step_of_fork, run_of_fork))
-    numbers = np.argsort(order)[fork] * len(arms) + _places(arms, arm_of_draw)
-    cells, first, cell, count = np.unique(numbers[counted], True, True, True)
+    point_of_fork = np.full(len(seen), -1)
+    point_of_fork[np.searchsorted(seen, positions[order])] = np.arange(len(order))
+    numbers = point_of_fork[fork] * len(arms) + arm_of_draw
+    numbers, scores = numbers[numbers >= 0], scores[numbers >= 0]
+    cells, cell, count = np.unique(numbers, return_inverse=True, return_counts=True)
     point, arm = np.divmod(cells, len(arms))
     run = run_of_fork[order[point]]
 
-    scores = np.fromiter(draws[2::3], float)[counted]
+    least = np.full(len(cells), np.inf)
+    np.minimum.at(least, cell, scores)
     with np.errstate(all="ignore"):  # NaN stands for null.
         score = np.bincount(cell, scores) / count
-        shifted = scores - scores[first][cell]
+        shifted = scores - least[cell]
         spread = np.bincount(cell, shifted**2) - np.bincount(cell, shifted) ** 2 / count
         stderr = np.sqrt(abs(spread) / (count * (count - 1)))
     reference = np.array([each[5] for each in runs], float)[run]
@@ -66,6 +62,31 @@ def whole_table(snapshot: Snapshot) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=arrow.schema(kinds, metadata))
 
 
-def _places(listed: list[Any], values: list[Any]) -> Any:
-    place = {value: number for number, value in enumerate(listed)}
-    return np.fromiter(map(place.__getitem__, values), np.int64, len(values))
+def _draws(snapshot: Snapshot) -> tuple[list[str], Any, Any, Any]:
+    """The arms in order, and for each draw its arm's place there, its fork and its score."""
+    groups = snapshot.transaction.rows(draws_query(snapshot))
+    labels, scores, sizes, forks = zip(*groups, strict=True) if groups else [()] * 4
+    places = {arm: place for place, arm in enumerate(sorted(set(labels)))}
+    counts = np.array(sizes, np.int64)
+    arms = np.array([places[arm] for arm in labels], np.int64).repeat(counts)
+    return list(places), arms, _integers(forks), np.array(scores, float).repeat(counts)
+
+
+def draws_query(snapshot: Snapshot) -> str:
+    """Scores mostly take few values, so a row for each is far fewer than a row for each draw."""
+    return f"""SELECT arm, score, count(*), {snapshot.dialect.listed("fork")} FROM branch_state b
+        WHERE {IS_DRAW} AND score IS NOT NULL GROUP BY arm, score ORDER BY arm, score"""
+
+
+def _forks_after_a_step(snapshot: Snapshot, forks: list[int]) -> list[Any]:
+    """Their positions, runs and steps."""
+    lists = map(snapshot.dialect.listed, ("fork.position", "fork.branch", "fork.step"))
+    query = f"""SELECT {", ".join(lists)} FROM log fork
+        LEFT JOIN log next ON next.branch = fork.branch AND next.depth = fork.depth + 1
+        WHERE {AFTER_A_STEP} AND fork.position IN ({{}})"""
+    found = snapshot.transaction.rows_in(query, forks)
+    return [_integers(row[column] for row in found) for column in range(3)]
+
+
+def _integers(lists: Iterable[str | None]) -> Any:
+    return np.fromstring(",".join(filter(None, lists)), np.int64, sep=",")

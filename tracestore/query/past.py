@@ -1,10 +1,7 @@
 """The branch projection as it stood at an earlier position of the log."""
 
-import hashlib
-
 from tracestore.query.dialects import DIALECTS
 from tracestore.store.branches import STATE_FIELDS, Branch, state_values
-from tracestore.store.digesting import log_digest
 from tracestore.store.projecting import project
 from tracestore.store.reading import Reader
 from tracestore.store.rows import Row
@@ -19,18 +16,6 @@ _OF_RUN = """branch IN (SELECT branch FROM branch_state WHERE run = ?)
 def rows_of_run(reader: Reader, run: int, after: int, last: int) -> list[Row]:
     """Adding 0 keeps the planner on the index of branches."""
     return reader.select(_OF_RUN, run, after, last)
-
-
-def digest_at(reader: Reader, position: int) -> str:
-    """What `Store.digest` gave when the log ended at this position."""
-    transaction, running = reader.transaction, hashlib.sha256()
-    if not transaction.one("SELECT 1 FROM log WHERE position > ? LIMIT 1", position):
-        return log_digest(reader)
-    for (id,) in transaction.execute(
-        "SELECT id FROM log WHERE position <= ? ORDER BY id", position
-    ):
-        running.update(id)
-    return running.hexdigest()
 
 
 def branches_at(reader: Reader, position: int) -> str:

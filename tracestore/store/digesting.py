@@ -8,11 +8,12 @@ from tracestore.store.reading import Reader
 _ID_BYTES = 32
 
 
-def log_digest(reader: Reader) -> str:
-    """A hash of all event IDs in sorted order, so that the order of ingest does not matter."""
+def log_digest(reader: Reader, last: int = 2**62) -> str:
+    """A hash of the IDs up to a position, sorted so that the order of ingest does not matter."""
     ids, after = Ids(), 0
-    query = "SELECT position, id FROM log WHERE position > ? ORDER BY position LIMIT 20000"
-    while batch := reader.transaction.rows(query, after):
+    query = """SELECT position, id FROM log WHERE position > ? AND position <= ?
+        ORDER BY position LIMIT 20000"""
+    while batch := reader.transaction.rows(query, after, last):
         for _, id in batch:
             ids.add(id)
         after = batch[-1][0]

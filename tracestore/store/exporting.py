@@ -1,9 +1,8 @@
 """Rows as lines of the native format, put together from the stored bytes without parsing them."""
 
 import gzip
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from tracestore.schema.canonical import encode
 from tracestore.schema.identity import TOMBSTONE
 from tracestore.schema.kinds import DEFAULTS, KINDS, LINKS
 from tracestore.store.database import Database
+from tracestore.store.files import replacing
 from tracestore.store.reading import Reader
 from tracestore.store.rows import Row
 from tracestore.store.selecting import needed_by
@@ -44,19 +44,11 @@ def write_lines(path: Path, lines: Iterable[bytes]) -> int:
         )
     if path.exists() and not path.is_file():
         return _write(path, path.suffix, lines)  # A pipe or a device must stay what it is.
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
-        count = _write(partial, path.suffix, lines)
-        with partial.open("r+b") as written:
-            os.fsync(written.fileno())
-        partial.replace(target)
+        with replacing(path) as draft:
+            return _write(draft, path.suffix, lines)
     except OSError as error:
         raise InputError(f"{error.strerror}. Nothing was written.", str(path)) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
-    return count
 
 
 def _write(path: Path, suffix: str, lines: Iterable[bytes]) -> int:

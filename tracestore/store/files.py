@@ -1,7 +1,10 @@
-"""What the file system says about the place of a SQLite store."""
+"""What the file system says about a path, and how to replace a file whole."""
 
 import os
 import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _MOUNTS = Path("/proc/self/mounts")
@@ -36,3 +39,22 @@ def is_writable(path: Path) -> bool:
 def stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_mtime_ns, status.st_size
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden file beside the path, which takes its place once it is complete and on disk."""
+    path = path.resolve()
+    draft = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            error.filename = str(path)
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -109,6 +109,16 @@ branch_state = sa.Table(
     sa.Index("branches_by_run", "run"),
     sa.Index("branches_by_fork", "fork", "arm", "draw").ddl_if(dialect="sqlite"),
     sa.Index("branches_by_draw", "fork", "draw").ddl_if(dialect="postgresql"),
+    # The draws of the outcome table, in the order in which it reads them.
+    sa.Index(
+        "branches_by_score",
+        "arm",
+        "score",
+        "fork",
+        sqlite_where=sa.text(
+            "parent = run AND NOT hidden AND (steered OR NOT inferred) AND score IS NOT NULL"
+        ),
+    ).ddl_if(dialect="sqlite"),
     # An arm or a task may be longer than a PostgreSQL B-tree entry.
     sa.Index(
         "branches_by_task",

@@ -19,6 +19,7 @@ from tracestore.store.projecting import project
 from tracestore.store.reading import Reader
 from tracestore.store.rows import Row, note_row, path_row
 
+_KEPT_HEADS = 10_000
 _REBUILD = "Run `tracestore rebuild`."
 _COPY = "An export is unharmed, so ingest this store into a new one."
 
@@ -70,6 +71,8 @@ class _Audit:
         ids, names = self.reader.context(rows)
         packs = self._packs(rows)
         known = {row.position: row for row in rows}
+        if len(self._heads) > _KEPT_HEADS:
+            self._heads.clear()  # They only save lookups.
         for row in rows:
             if row.position != self._position + 1:
                 self._note_removed(row)

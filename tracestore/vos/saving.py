@@ -93,7 +93,7 @@ def _document(monitor: Monitor) -> _Monitor:
 
 
 def save(monitors: Sequence[Monitor], path: str | os.PathLike[str]) -> None:
-    from tracestore.query.files import replacing  # It loads Arrow, which `load` does without.
+    from tracestore.store.files import replacing  # It loads Arrow, which `load` does without.
 
     document = _File(tracestore_monitor=_FORMAT, monitors=list(map(_document, monitors)))
     target = Path(path).expanduser()

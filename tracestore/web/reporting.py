@@ -11,9 +11,9 @@ from markupsafe import Markup
 
 from tracestore.api import Store
 from tracestore.errors import InputError
-from tracestore.query.files import replacing
 from tracestore.query.records import Record, grouped, values_of
 from tracestore.schema.kinds import NOTES
+from tracestore.store.files import replacing
 from tracestore.vos.monitors import AnyMonitor, Monitors, as_monitors
 from tracestore.web.catalog import catalog, prompt_of
 from tracestore.web.content import Picture
