@@ -27,6 +27,10 @@ class BadReferenceError(InputError):
         self.candidates = tuple(candidates)
 
 
+class NameTakenError(InputError):
+    """The store has other events under a branch's name."""
+
+
 class ConflictError(TracestoreError):
     """A branch's head is not the one that the writer expected."""
 

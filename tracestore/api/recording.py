@@ -6,10 +6,9 @@ from secrets import token_hex
 from types import TracebackType
 from typing import Any, Protocol, Self
 
-from tracestore.errors import InputError, TracestoreError
+from tracestore.errors import InputError, NameTakenError, TracestoreError
 from tracestore.ingest.formats._chat import chat_message
 from tracestore.ingest.formats._usage import usage_of
-from tracestore.store.placing import NameTakenError
 
 _OF_CLIENTS = ("prompt_tokens", "total_tokens", "cache_read_input_tokens")
 """Keys that tell the usage of OpenAI's or Anthropic's client from a native one."""

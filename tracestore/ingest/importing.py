@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
-from tracestore.errors import BadReferenceError, InputError, TracestoreWarning
+from tracestore.errors import BadReferenceError, InputError, NameTakenError, TracestoreWarning
 from tracestore.ingest.credentials import first_credential
 from tracestore.ingest.format import Format, Item
 from tracestore.ingest.labelling import Labeller, checked_labels
@@ -136,7 +136,7 @@ class Import:
             )
         except InputError as error:
             error.file = log.name
-            if "--prefix" in error.problem and (name := log.opens_twice(error.line)):
+            if isinstance(error, NameTakenError) and (name := log.opens_twice(error.line)):
                 error.problem = (
                     f"the name {name!r} is taken by different events earlier in this file. Give "
                     "each run its own ID, or split the file and ingest one part with --prefix."

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tracestore.errors import BadReferenceError, InputError
+from tracestore.errors import BadReferenceError, InputError, NameTakenError
 from tracestore.schema.drafts import Draft, draft
 from tracestore.schema.kinds import NOTES, OPENINGS
 from tracestore.schema.references import Place
@@ -12,7 +12,7 @@ from tracestore.schema.transcript import Transcript
 from tracestore.store.branches import rank
 from tracestore.store.drafting import drafted
 from tracestore.store.erasing import mark_erased
-from tracestore.store.placing import NameTakenError, Placer
+from tracestore.store.placing import Placer
 from tracestore.store.reading import Line
 from tracestore.store.rows import Row
 from tracestore.store.splicing import Splicer

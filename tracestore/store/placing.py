@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tracestore.errors import BadReferenceError, ConflictError, InputError
+from tracestore.errors import BadReferenceError, ConflictError, InputError, NameTakenError
 from tracestore.schema.drafts import Draft, draft
 from tracestore.schema.kinds import CODES, NOTES, OPENINGS
 from tracestore.schema.references import Place, check_name, looks_like_id, parse_place
@@ -13,10 +13,6 @@ from tracestore.store.reading import Line
 from tracestore.store.resolving import find_event, locate, locate_call, require_line, resolve
 from tracestore.store.rows import ORIGIN, Row
 from tracestore.store.writing import Writer
-
-
-class NameTakenError(InputError):
-    """The store has other events under this name."""
 
 
 class Placer:
