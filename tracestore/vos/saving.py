@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tracestore.errors import InputError
+from tracestore.store.files import replacing
 from tracestore.store.sqlite import holds_store
 from tracestore.vos.features import feature_names
 from tracestore.vos.models import Linear, Trees, ValueFunction
@@ -93,8 +94,6 @@ def _document(monitor: Monitor) -> _Monitor:
 
 
 def save(monitors: Sequence[Monitor], path: str | os.PathLike[str]) -> None:
-    from tracestore.store.files import replacing  # It loads Arrow, which `load` does without.
-
     document = _File(tracestore_monitor=_FORMAT, monitors=list(map(_document, monitors)))
     target = Path(path).expanduser()
     try:
