@@ -66,8 +66,9 @@ def test_a_credential_is_noticed_across_the_end_of_a_block():
     assert first_credential([data[:5000], data[5000:9010], data[9010:]]) == ("API key", 9000)
 
 
-def test_the_warning_names_the_line_but_not_the_secret(cli, tmp_path):
-    result = cli("ingest", write_lines(tmp_path / "log", said(KEY)))
+@pytest.mark.parametrize("padding", [0, 2**21])
+def test_the_warning_names_the_line_but_not_the_secret(cli, tmp_path, padding):
+    result = cli("ingest", write_lines(tmp_path / "log", said(" " * padding + KEY)))
     assert "line 3 seems to hold a secret (API key)" in result.err
     assert BODY not in result.err + result.out
 

@@ -46,8 +46,9 @@ class StoreBase:
         infer_forks: bool = False,
         on_bad: Callable[[InputError], None] | None = None,
         rewrite: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
+        before_commit: Callable[[], None] | None = None,
     ) -> "Loaded":
-        """Store one file's items, whole or not at all."""
+        """Store one file's items, whole or not at all. `before_commit` is called if any is new."""
         from tracestore.store.loading import Loader
         from tracestore.store.renaming import RenamingLoader
         from tracestore.store.writing import Writer
@@ -61,6 +62,8 @@ class StoreBase:
                 else Loader(writer, **options)
             )
             loaded = loader.load(items, line)
+            if before_commit and loaded.added:
+                before_commit()
         warn_of_ties(loader.ties)
         if loaded.added:
             _warn_about(

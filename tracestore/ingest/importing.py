@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 from tracestore.errors import BadReferenceError, InputError, NameTakenError, TracestoreWarning
+from tracestore.ingest import limits
 from tracestore.ingest.credentials import first_credential
 from tracestore.ingest.format import Format, Item
 from tracestore.ingest.labelling import Labeller, checked_labels
@@ -39,6 +41,7 @@ class Load(Protocol):
         line: Callable[[], int],
         on_bad: Callable[[InputError], None] | None,
         rewrite: Callable[[Event], Event] | None,
+        before_commit: Callable[[], None] | None = None,
     ) -> Counts: ...
 
 
@@ -84,16 +87,19 @@ class Import:
         self._redactor = None if options.redact is None else Redactor(options.redact)
         self._bad: list[InputError] = []
         self._notes: dict[str, None] = {}
+        self._other_core = ThreadPoolExecutor(1)
+        self._search: Future[str | None] | None = None
         self.links: list[Event] = []
         """Annotations on events of other files, if some of those are not stored yet."""
 
     def run(self) -> FileReport:
-        try:
-            counts = self._store()
-        except ReaderError:
-            if not (self._options.skip_bad and self._log.leave_out_unreadable()):
-                raise
-            counts = self._store()
+        with self._other_core:
+            try:
+                counts = self._store()
+            except ReaderError:
+                if not (self._options.skip_bad and self._log.leave_out_unreadable()):
+                    raise
+                counts = self._store()
         log = self._log
         bad = [
             InputError(problem.removesuffix(SKIP_HINT).rstrip(), log.name, line)
@@ -133,6 +139,7 @@ class Import:
                 line=lambda: source.line,
                 on_bad=self._skip if self._options.skip_bad else None,
                 rewrite=rewrite if native else None,
+                before_commit=self._start_search,
             )
         except InputError as error:
             error.file = log.name
@@ -175,7 +182,7 @@ class Import:
         notes = list(self._notes)
         for name, own in self._labeller.kept.items() if self._labeller else ():
             notes.append(f"the log gives its own {name} ({own!r}), which --set does not replace")
-        if not self._redactor and (found := self._credential()):
+        if found := self._search.result() if self._search else self._credential():
             notes.append(
                 f"{found}, and is stored as it is. To mask such values, ingest into a new store "
                 "with --redact."
@@ -183,8 +190,16 @@ class Import:
         for note in notes:
             warnings.warn(f"{self._log.name}: {note}", TracestoreWarning, stacklevel=2)
 
+    def _start_search(self) -> None:
+        """A large commit waits for the disk about as long as the search for secrets takes."""
+        source = self._log.source
+        if source.layout is not Layout.BINARY and source.content.size > limits.MIB:
+            self._search = self._other_core.submit(self._credential)
+
     def _credential(self) -> str | None:
         source = self._log.source
+        if self._redactor:
+            return None
         if source.layout is Layout.BINARY:
             text = (ascii(item).encode() for item in self._log.items())
             found = first_credential(text)

@@ -26,7 +26,7 @@ _CACHE_KIB = 128 * 1024
 _WAIT_SECONDS = 0.25
 _PURGE_WAIT_SECONDS = 10.0
 _SMALLEST_PAGE = 512
-_ROWS_AT_ONCE = 100
+_ROWS_AT_ONCE = 250
 _SETTINGS = (
     "synchronous = EXTRA",  # As FULL, but with a rollback journal the folder is synced too.
     "fullfsync = ON",  # On macOS a plain sync stops at the drive's cache.
@@ -56,12 +56,13 @@ class SqliteTransaction(Transaction):
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         # Many rows to a statement cost less.
-        whole = len(rows) - len(rows) % _ROWS_AT_ONCE
-        if whole:
-            marks = ", ".join([f"({', '.join('?' * len(columns))})"] * _ROWS_AT_ONCE)
+        most_values = self.driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        size = min(_ROWS_AT_ONCE, most_values // len(columns))
+        if whole := len(rows) - len(rows) % size:
+            marks = ", ".join([f"({', '.join('?' * len(columns))})"] * size)
             statement = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) VALUES {marks}"
-            for start in range(0, whole, _ROWS_AT_ONCE):
-                values = [*chain(*rows[start : start + _ROWS_AT_ONCE])]
+            for start in range(0, whole, size):
+                values = [*chain(*rows[start : start + size])]
                 if table == "log":  # The driver seeks an adapter for bytes, but not for these.
                     ids = slice(columns.index("id"), None, len(columns))
                     values[ids] = map(bytearray, values[ids])
