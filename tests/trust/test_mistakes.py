@@ -223,3 +223,11 @@ def test_erasing_leaves_an_operator_s_tables_and_triggers_alone(store, database)
     if database == "postgresql":
         with pytest.raises(StoreError, match="append-only"):
             store.append(run_of("b"))
+
+
+def test_a_fork_of_a_retracted_branch_says_that_it_is_hidden(store):
+    store.append(run_of("r", 2))
+    store.retract("r")
+    with pytest.warns(TracestoreWarning, match="so late is hidden"):
+        store.fork("r@1", name="late")
+    assert not store.branches()

@@ -1,10 +1,11 @@
 """Appending and forking."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tracestore.api.base import StoreBase, warn_of_ties
-from tracestore.errors import InputError
+from tracestore.errors import InputError, TracestoreWarning
 
 
 class Writing(StoreBase):
@@ -77,4 +78,7 @@ class Writing(StoreBase):
             for event in events:
                 placer.place(draft({"branch": branch, **event}))
             writer.flush()
+        if writer.lines[branch].state.hidden:
+            warning = f"{ref} is on a retracted branch, so {branch} is hidden until that is undone."
+            warnings.warn(warning, TracestoreWarning, stacklevel=2)
         return branch

@@ -32,6 +32,10 @@ class ReadOnlyError(StoreError):
     """This user, file or server allows reading only."""
 
 
+class NoStoreError(StoreError):
+    """Nothing has been written at this location yet."""
+
+
 class Write(NamedTuple):
     """How a write begins. `Database.writing` explains each field."""
 
@@ -162,7 +166,7 @@ class Database(ABC):
             return
         tables = self._tables(create=create)
         if not tables and not create:
-            raise StoreError(
+            raise NoStoreError(
                 f"there is no store at {self.name}. Make one with `tracestore ingest`, "
                 "or name another with --store."
             )

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracestore.errors import StoreError
 from tracestore.live.protocols import Json
 from tracestore.live.sweep.cluster import Cluster
 from tracestore.live.sweep.config import Config, Price
@@ -16,6 +15,7 @@ from tracestore.live.sweep.naming import progress_of
 from tracestore.live.sweep.study import Job, Study
 from tracestore.live.sweep.threads import Threads
 from tracestore.live.sweep.work import Result, Worker, build_study
+from tracestore.store.database import NoStoreError
 
 if TYPE_CHECKING:
     from tracestore import Store
@@ -84,9 +84,7 @@ def estimate_sweep(store: "Store", config: Config | str | Path) -> list[Phase]:
     price = priced if isinstance(priced, Price) else None
     try:
         done, attempts = progress_of(store)
-    except StoreError as error:
-        if "no store" not in str(error):
-            raise
+    except NoStoreError:
         done, attempts = {}, Counter()
     for name in study.phases:
         phase, _ = _survey(study, name, store, done, attempts)
