@@ -105,6 +105,14 @@ def test_each_damage_has_its_diagnosis(store, ids, kind):
 
 
 @both
+@pytest.mark.parametrize(("gone", "ref"), [(13, "b"), (2, "fork")])
+def test_a_prefix_with_an_event_missing_is_refused(store, ids, gone, ref):
+    plant(store, "DELETE FROM log WHERE position = ?", gone)
+    with pytest.raises(StoreError, match="tracestore verify"):
+        store.log(ref)
+
+
+@both
 def test_an_altered_id_is_not_blamed_on_the_children(store, ids):
     plant(store, "UPDATE log SET id = ? WHERE position = 5", bytes(32))
     assert store.verify().problems == [

@@ -104,7 +104,10 @@ class Reader:
 
     def log(self, row: Row) -> list[Json]:
         """`events(prefix(row))`, from only the columns that it needs."""
-        branches, binary, _, *stored = zip(*self._path(_SEGMENT_EVENTS, row), strict=True)
+        end = self.on_path(row)
+        branches, binary, _, *stored = zip(*self._path(_SEGMENT_EVENTS, end), strict=True)
+        if len(branches) - 1 != end.depth:  # Each is taken for the next one's parent.
+            raise _damaged()
         try:
             ids = list(map(bytes.hex, binary))
             names = list(map(self._names_of(set(branches)).__getitem__, branches))
