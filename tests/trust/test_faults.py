@@ -280,3 +280,18 @@ def test_ctrl_c_ends_the_wait_for_another_writer(store, location):
         signal.signal(signal.SIGALRM, handler)
         assert waiting.verify().events == 8
         assert waiting.append(run_of("b"))
+
+
+def test_a_large_log_can_be_ingested_as_the_interpreter_exits(store, location, tmp_path):
+    text = " " * 2**21 + "sk-ant-" + "a1" * 15
+    message = {"kind": "message", "role": "user", "content": text}
+    log = write_lines(tmp_path / "log.jsonl", on("a", {"kind": "run", "task": "t"}, message))
+    script = (
+        "import atexit, sys; from tracestore import Store; "
+        "atexit.register(Store(sys.argv[1]).ingest, sys.argv[2])"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", script, location, log], capture_output=True, text=True, check=True
+    )
+    assert "line 2 seems to hold a secret" in ended.stderr
+    assert store.show("a")["content"] == text

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
@@ -194,7 +195,8 @@ class Import:
         """A large commit waits for the disk about as long as the search for secrets takes."""
         source = self._log.source
         if source.layout is not Layout.BINARY and source.content.size > limits.MIB:
-            self._search = self._other_core.submit(self._credential)
+            with suppress(RuntimeError):  # No thread starts once the main one has ended.
+                self._search = self._other_core.submit(self._credential)
 
     def _credential(self) -> str | None:
         source = self._log.source

@@ -7,6 +7,7 @@ import io
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import zstandard
@@ -88,15 +89,15 @@ class Packer:
 
     def flush(self, meanwhile: Callable[[], None]) -> None:
         """Store the packs. A large batch is compressed on another core, during `meanwhile`."""
+        compressed: Callable[[], list[tuple[int, bytes | None, bytes]]] = self._compressed
         if self.held_bytes > _WORTH_A_THREAD:
             with ThreadPoolExecutor(1) as other_core:
-                compressing = other_core.submit(self._compressed)
+                with suppress(RuntimeError):  # No thread starts once the main one has ended.
+                    compressed = other_core.submit(compressed).result
                 meanwhile()
-            rows = compressing.result()
         else:
             meanwhile()
-            rows = self._compressed()
-        if rows:
+        if rows := compressed():
             self._transaction.insert("packs", ("pack", "digest", "data"), rows)
         self._packs, self._shared = [], {}
         self._room = self.held_bytes = 0
