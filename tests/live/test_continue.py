@@ -171,6 +171,13 @@ def test_a_critic_with_tools_works_on_a_copy(store, configure):
     assert score(store, branch) == 1
 
 
+def test_a_probe_need_not_be_one_of_the_agents_tools(store, configure):
+    config = configure(**NOTEBOOK | {"environment": {"use": "toys.py:ProbedNotebook"}})
+    run_sweep(store, config)
+    branch = continue_from(store, "s/note@2", config, arm="critic")
+    assert "The note reads ab." in steering(store, branch)["content"]
+
+
 def test_a_critics_malformed_call_is_no_crash(store, configure):
     config = configure(**NOTEBOOK | {"models__agent": {"use": "toys.py:Writer", "probe": "{}"}})
     run_sweep(store, config)

@@ -122,6 +122,10 @@ class Notebook:
         return float(self.file.read_text() == "ab")
 
 
+class ProbedNotebook(Notebook):
+    probes = (Call("peek", {"text": ""}),)
+
+
 class Writer:
     """Makes two malformed calls, then two good ones at once, then answers."""
 

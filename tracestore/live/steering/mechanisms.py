@@ -55,7 +55,8 @@ class Critic(Adviser):
 
     def __call__(self, state: State) -> str:
         with state.copy() as copy:
-            findings = [_inspect(state, copy, probe) for probe in getattr(copy, "probes", ())]
+            # A probe is the environment's own call, and need not be among the agent's tools.
+            findings = [_inspect(copy, probe) for probe in getattr(copy, "probes", ())]
             findings = findings or self._explore(state, copy)
         evidence = "\n".join(["You are now a critic. The state is:", *findings])
         question = user(f"{evidence}\nWhat went wrong, and what remains to be done?")
@@ -76,7 +77,7 @@ class Critic(Adviser):
             calls = [replace(call, call_id=call.call_id or f"critic{n}") for n, call in numbered]
             messages.append(assistant(replace(reply, calls=calls)))
             for call in calls:
-                findings.append(_inspect(state, copy, call))
+                findings.append(_inspect(copy, call, state.tools))
                 answer = {"role": "tool", "tool_call_id": call.call_id, "content": findings[-1]}
                 messages.append(answer)
         return findings
@@ -93,6 +94,6 @@ class Stronger:
         return f"Do this next: {'; '.join(map(spell, reply.calls)) or reply.content}"
 
 
-def _inspect(state: State, copy: Environment, call: Call) -> str:
-    answer = attempt(copy, call, state.tools)
+def _inspect(copy: Environment, call: Call, tools: Sequence[Json] = ()) -> str:
+    answer = attempt(copy, call, tools)
     return answer if isinstance(answer, str) else f"{spell(call)}: {answer.content}"
