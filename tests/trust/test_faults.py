@@ -295,3 +295,13 @@ def test_a_large_log_can_be_ingested_as_the_interpreter_exits(store, location, t
     )
     assert "line 2 seems to hold a secret" in ended.stderr
     assert store.show("a")["content"] == text
+
+
+@pytest.mark.parametrize("command", ["export", "tree"])
+@pytest.mark.parametrize("name", ["~no-such-user.jsonl", "loop.jsonl"])
+def test_an_odd_output_path_is_written(store, cli, tmp_path, monkeypatch, command, name):
+    store.append(run_of("a"))
+    monkeypatch.chdir(tmp_path)
+    Path("loop.jsonl").symlink_to("loop.jsonl")
+    assert cli(command, "-o", name).status == 0
+    assert json.loads(Path(name).read_text().splitlines()[0])["branch"] == "a"

@@ -3,11 +3,11 @@
 import os
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from tracestore.api.tables import Tables
 from tracestore.errors import TracestoreWarning
+from tracestore.store.files import expanded
 from tracestore.store.resolving import require_line
 
 
@@ -40,7 +40,7 @@ class Exporting(Tables):
         """
         from tracestore.store.exporting import write_lines
 
-        return write_lines(Path(path).expanduser(), self.export(*branches, where=where))
+        return write_lines(expanded(path), self.export(*branches, where=where))
 
     def preferences(
         self, where: str | None = None, *, steering: bool = True
@@ -64,11 +64,11 @@ class Exporting(Tables):
 
         pairs = self.preferences(where, steering=steering)
         lines = (encode(pair, sort=False, numbers=number_as_written) + b"\n" for pair in pairs)
-        return write_lines(Path(path).expanduser(), lines)
+        return write_lines(expanded(path), lines)
 
     def export_lake(self, folder: str | os.PathLike[str]) -> int:
         """Add what is new to a folder of partitioned Parquet, and return the number of events."""
         from tracestore.query.lake import export
 
         with self._snapshot() as snapshot:
-            return export(snapshot, Path(folder).expanduser())
+            return export(snapshot, expanded(folder))

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracestore.api.base import StoreBase
 from tracestore.errors import InputError
+from tracestore.store.files import expanded
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -130,7 +130,7 @@ class Tables(Querying):
 
         if as_of is not None and not isinstance(table, str):
             raise InputError("this table is made already. Give `as_of` to the method that made it.")
-        target = Path(path).expanduser()
+        target = expanded(path)
         files.check_target(target, engine)
         with ExitStack() as stack:
             if isinstance(table, str):

@@ -11,6 +11,7 @@ from pathlib import Path
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.ingest import formats
 from tracestore.ingest.format import Format, Sample
+from tracestore.store.files import expanded
 
 ENTRY_POINT_GROUP = "tracestore.formats"
 
@@ -30,7 +31,7 @@ def find_format(name: str) -> Format:
     """The format that `--from` names: a known one, or a function given as `file.py:name`."""
     file, _, function = name.rpartition(":")
     if file.endswith(".py"):
-        return _user_format(Path(file).expanduser(), function)
+        return _user_format(expanded(file), function)
     if name.endswith(".py"):
         raise InputError(f"name the function too, as in --from {name}:read")
     known = known_formats()

@@ -15,6 +15,7 @@ from typing import Any, get_type_hints
 from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError
 
 from tracestore.errors import InputError, MissingExtraError, TracestoreError
+from tracestore.store.files import expanded
 
 BUILT_IN = {
     "environment": {
@@ -143,7 +144,7 @@ def _checked(
         except ValidationError as error:
             reason = error.errors()[0]["msg"]
             raise InputError(f"{owner} cannot take {key!r} = {options[key]!r}. {reason}.") from None
-        options[key] = folder / value.expanduser() if isinstance(value, Path) else value
+        options[key] = folder / expanded(value) if isinstance(value, Path) else value
     return options
 
 

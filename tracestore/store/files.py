@@ -30,6 +30,11 @@ def network_file_system(path: Path) -> str | None:
     return kind if _NETWORK.fullmatch(kind) else None
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser`, except that a name such as `~old.csv`, which is no user's, stays."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def is_writable(path: Path) -> bool:
     """SQLite keeps its journal beside the file, so the folder counts too."""
     effective = os.access in os.supports_effective_ids
@@ -44,7 +49,7 @@ def stamp(path: Path) -> tuple[int, int]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A hidden file beside the path, which takes its place once it is complete and on disk."""
-    path = path.resolve()
+    path = Path(os.path.realpath(path))  # `resolve` raises RuntimeError at a loop of links.
     draft = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         yield draft

@@ -19,7 +19,7 @@ import zstandard
 
 from tracestore.errors import StoreError, TracestoreWarning
 from tracestore.store.database import LOG_TABLES, Database, ReadOnlyError, Write
-from tracestore.store.files import is_writable, network_file_system, stamp
+from tracestore.store.files import expanded, is_writable, network_file_system, stamp
 from tracestore.store.transactions import Transaction
 
 _CACHE_KIB = 128 * 1024
@@ -120,7 +120,7 @@ class Sqlite(Database):
     path: Path
 
     def __init__(self, path: str) -> None:
-        self.name, self.path = path, Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+        self.name, self.path = path, Path(os.path.realpath(expanded(path)))
         if path == ":memory:":
             # Only a file gives each thread a snapshot of its own.
             self.path = Path(tempfile.mkdtemp(prefix="tracestore-")) / "store.db"

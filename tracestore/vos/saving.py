@@ -4,14 +4,13 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tracestore.errors import InputError
-from tracestore.store.files import replacing
+from tracestore.store.files import expanded, replacing
 from tracestore.store.sqlite import holds_store
 from tracestore.vos.features import feature_names
 from tracestore.vos.models import Linear, Trees, ValueFunction
@@ -95,7 +94,7 @@ def _document(monitor: Monitor) -> _Monitor:
 
 def save(monitors: Sequence[Monitor], path: str | os.PathLike[str]) -> None:
     document = _File(tracestore_monitor=_FORMAT, monitors=list(map(_document, monitors)))
-    target = Path(path).expanduser()
+    target = expanded(path)
     try:
         if holds_store(str(target)) or (target.exists() and not target.is_file()):
             problem = "cannot write the monitor over a store, folder or device. Name another file."
@@ -108,7 +107,7 @@ def save(monitors: Sequence[Monitor], path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> list[Monitor]:
     try:
-        text = Path(path).expanduser().read_bytes()
+        text = expanded(path).read_bytes()
         if (found := _Header.model_validate_json(text).tracestore_monitor) != _FORMAT:
             problem = f"this monitor has format {found}, not {_FORMAT}. Upgrade tracestore."
             raise InputError(problem, str(path))
