@@ -38,11 +38,7 @@ CREATE TABLE branch_state (
 
 CREATE INDEX branches_by_draw ON branch_state (fork, draw);
 
-CREATE INDEX branches_by_fork ON branch_state (fork, arm, draw);
-
 CREATE INDEX branches_by_run ON branch_state (run);
-
-CREATE INDEX branches_by_score ON branch_state (arm, score, fork);
 
 CREATE INDEX branches_by_task ON branch_state USING hash (task);
 

@@ -36,8 +36,6 @@ CREATE TABLE branch_state (
     PRIMARY KEY (branch)
 );
 
-CREATE INDEX branches_by_draw ON branch_state (fork, draw);
-
 CREATE INDEX branches_by_fork ON branch_state (fork, arm, draw);
 
 CREATE INDEX branches_by_run ON branch_state (run);

@@ -39,12 +39,18 @@ def generated() -> dict[Path, str]:
 def tables(dialect: str) -> str:
     target = sa.make_url(f"{dialect}://").get_dialect()()
     statements: list[Any] = []
-    for table in metadata.sorted_tables:
-        indexes = sorted(table.indexes, key=lambda index: str(index.name))
-        statements += [sa.schema.CreateTable(table), *map(sa.schema.CreateIndex, indexes)]
+    # A mock engine leaves out what the other database alone has.
+    engine = sa.create_mock_engine(f"{target.name}://", lambda each, *_: statements.append(each))
+    metadata.create_all(engine, checkfirst=False)
+    statements.sort(key=_table_then_indexes)
     text = "".join(f"\n{str(each.compile(dialect=target)).strip()};\n" for each in statements)
     notice = f"-- {NOTICE} Query the views of `tracestore sql`: these tables may change.\n"
     return notice + text.replace(" \n", "\n").replace("\t", "    ")
+
+
+def _table_then_indexes(statement: Any) -> tuple[str, bool, str]:
+    made = statement.element
+    return getattr(made, "table", made).name, isinstance(made, sa.Index), made.name
 
 
 def commands(command: Any = None, name: str = "tracestore") -> Iterator[tuple[str, Any]]:

@@ -89,7 +89,7 @@ def test_a_newer_store_is_refused_even_by_a_running_writer(store, cli, part):
 @both
 def test_a_changed_or_lost_projection_rebuilds_itself(store, cli):
     store.append(run_of("a", score=1))
-    run_sql(store, "ALTER TABLE branch_state DROP COLUMN score")
+    run_sql(store, "ALTER TABLE branch_state DROP COLUMN status")
     run_sql(store, "UPDATE tracestore_versions SET version = 0 WHERE part = 'projections'")
     assert cli("verify").status == 0
     run_sql(store, "DROP TABLE branch_state")

@@ -123,7 +123,7 @@ def _id(value: Any) -> str:
     """OTLP asks for hexadecimal, but a plain Protobuf encoder writes base64."""
     text = str(value or "")
     if _BASE64_ID.fullmatch(text):
-        text = base64.urlsafe_b64decode(text).hex()
+        text = base64.b64decode(text.replace("-", "+").replace("_", "/")).hex()
     return text.lower() if text.strip("0") else ""
 
 
