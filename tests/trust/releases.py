@@ -12,8 +12,11 @@ from pathlib import Path
 
 from tests import postgres
 from tests.support import ROOT, on, run_of
+from tests.vos.simulated import simulate
 from tracestore import Store
 from tracestore.store.database import FORMAT_VERSION
+from tracestore.vos import Monitor
+from tracestore.vos.estimators import ValueOfSteering, ValueRegressor
 
 FOLDER = Path(__file__).parent / "released"
 
@@ -41,9 +44,26 @@ def facts(store):
     return {"digest": store.digest(), "branches": scores}
 
 
+def judgement(path):
+    """What a saved monitor makes of one fixed run."""
+    monitor = Monitor.load(path)
+    steps = [dict.fromkeys(monitor.signals, value) for value in (0.1, 0.4, 2.5, 0.3, 1.5, 0.2)]
+    return {"values": monitor.predict(steps).ravel().tolist(), "step": monitor.decide(steps).step}
+
+
+def save_monitors(stem):
+    known, small = {}, ValueRegressor(n_estimators=3, learning_rate=0.5)
+    for mode in "offline", "online":
+        path = Path(f"{stem}-{mode}.json")
+        ValueOfSteering(mode, regressor=small).fit(simulate(60)).monitor_.save(path)
+        known[mode] = judgement(path)
+    Path(f"{stem}-judgements.json").write_text(json.dumps(known) + "\n")
+
+
 def main():
     FOLDER.mkdir(exist_ok=True)
     stem = FOLDER / f"format-{FORMAT_VERSION}"
+    save_monitors(stem)
     with tempfile.TemporaryDirectory() as folder, postgres.Server() as server:
         with Store(path := Path(folder) / "store.db") as store:
             fill(store)

@@ -1,4 +1,4 @@
-"""Stores and exports of every released format still open, with the same IDs."""
+"""Stores, exports and monitors of every released format still open, and say the same."""
 
 import json
 import shutil
@@ -6,15 +6,12 @@ import shutil
 import pytest
 
 from tests.support import run_of
-from tests.trust.releases import FOLDER, facts
+from tests.trust.releases import FOLDER, facts, judgement
 from tracestore import Store
 from tracestore.schema.kinds import KINDS
 from tracestore.store.database import FORMAT_VERSION
 
-pytestmark = [
-    pytest.mark.both_databases,
-    pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1)),
-]
+pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 
 
 def check(store, version):
@@ -30,6 +27,7 @@ def check(store, version):
     assert store.verify()
 
 
+@pytest.mark.both_databases
 def test_an_old_store_opens(version, database, location, request):
     stem = FOLDER / f"format-{version}"
     if database == "sqlite":
@@ -42,6 +40,14 @@ def test_an_old_store_opens(version, database, location, request):
         check(store, version)
 
 
+@pytest.mark.both_databases
 def test_an_old_export_ingests(version, store):
     store.ingest(FOLDER / f"format-{version}.jsonl")
     check(store, version)
+
+
+@pytest.mark.parametrize("mode", ["offline", "online"])
+def test_an_old_monitor_judges_as_it_did(version, mode):
+    known = json.loads((FOLDER / f"format-{version}-judgements.json").read_text())[mode]
+    found = judgement(FOLDER / f"format-{version}-{mode}.json")
+    assert found == {"values": pytest.approx(known["values"], nan_ok=True), "step": known["step"]}

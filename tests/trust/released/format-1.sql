@@ -128,8 +128,8 @@ INSERT INTO format_1.log VALUES (35, '\x565bf1daa930841461250841a2dea4a2a48017a8
 INSERT INTO format_1.log VALUES (36, '\xd9d8656ce6d5fc9ac32966ad5c010ba8644869a77e1ec14641d8b3ece4d0ab49', 35, 33, 3, 4, 1, 1, 0, 1, 1, NULL, NULL, 281, 0, '{"call_id":"c1","tool":"read"}');
 INSERT INTO format_1.log VALUES (37, '\x12d59472acbe7c51827a6bc7d801b9df2e99afcca9e5d1f1d00a8211d3696557', 36, 33, 4, 5, 1, 1, 0, 0, 1, NULL, NULL, 282, 0, '{"call_id":"c1"}');
 INSERT INTO format_1.log VALUES (38, '\x9dc8041be6e1ebcbb5aa6d798272e1dbbc381e945d158a6aca489b727a7fa0d9', 37, 33, NULL, 11, 1, 0, 0, 0, 0, NULL, NULL, 0, 0, '{"score":0}');
-INSERT INTO format_1.log VALUES (39, '\xa30fcd11da28023de2cd55e8e4ff6311b9eb4b9559e0d40cfa28107c28ef0893', 30, 30, NULL, 13, 0, 0, 0, 0, 0, NULL, NULL, 0, 0, '{"at":"2026-12-25T11:41:44.191706Z","reason":"a mistake"}');
-INSERT INTO format_1.log VALUES (40, '\xb25a93e627c75b94742aadb826e6b3bab5e9868167a0790cebccac616612d0c6', 37, 33, NULL, 14, 1, 0, 0, 0, 0, NULL, NULL, 0, 0, '{"at":"2026-12-25T11:41:44.195839Z","part":"body","reason":"a secret"}');
+INSERT INTO format_1.log VALUES (39, '\xa84040f0a98766c2a8b667a5d1ca46f03c12f74915026f5cc61cb422c1d18cb7', 30, 30, NULL, 13, 0, 0, 0, 0, 0, NULL, NULL, 0, 0, '{"at":"2026-12-25T12:08:19.831379Z","reason":"a mistake"}');
+INSERT INTO format_1.log VALUES (40, '\x3a740c46fbf875235884c56d340e2b96a266312ba19c7781bf404547d558829d', 37, 33, NULL, 14, 1, 0, 0, 0, 0, NULL, NULL, 0, 0, '{"at":"2026-12-25T12:08:19.835288Z","part":"body","reason":"a secret"}');
 INSERT INTO format_1.names VALUES (1, 'trip-1');
 INSERT INTO format_1.names VALUES (9, 'trip-1-critic');
 INSERT INTO format_1.names VALUES (16, 'trip-1-arg');
