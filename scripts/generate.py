@@ -80,6 +80,8 @@ def _row(parameter: Any) -> str:
     flag = getattr(parameter, "is_flag", False)
     if parameter.param_type_name == "option":
         value = ", ".join(parameter.opts + parameter.secondary_opts) + ("" if flag else f" {value}")
+    elif parameter.nargs != 1:
+        value += "..."
     meaning = (parameter.help or "").replace("|", "\\|")
     if parameter.required and parameter.param_type_name == "option":
         meaning += " Required."

@@ -74,7 +74,7 @@ def revisions(
 @app.command()
 def search(
     ctx: typer.Context,
-    text: Annotated[str, typer.Argument(help="Taken literally, in any case.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="Taken literally, in any case.")],
     where: Annotated[
         str | None, typer.Option(metavar="SQL", help="Search the branches that meet this.")
     ] = None,

@@ -17,7 +17,10 @@ Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Record why.")]
 @app.command()
 def retract(
     ctx: typer.Context,
-    branches: Annotated[list[str] | None, typer.Argument(metavar="BRANCH...")] = None,
+    branches: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="BRANCH", help="The branches to hide, or with --undo to show."),
+    ] = None,
     reason: Reason = None,
     undo: Annotated[bool, typer.Option("--undo", help="Show them again.")] = False,
     listing: Annotated[bool, typer.Option("--list", help="List what is retracted.")] = False,
@@ -45,7 +48,7 @@ def retract(
 def erase(
     ctx: typer.Context,
     refs: Annotated[
-        list[str] | None, typer.Argument(metavar="REF...", help="The events that hold the secret.")
+        list[str] | None, typer.Argument(metavar="REF", help="The events that hold the secret.")
     ] = None,
     containing: Annotated[
         str | None,

@@ -18,7 +18,7 @@ def export(
     ctx: typer.Context,
     branches: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[BRANCH]...", help="Only these, with the prefixes they need."),
+        typer.Argument(metavar="BRANCH", help="Only these, with the prefixes they need."),
     ] = None,
     where: Where = None,
     output: Annotated[

@@ -84,7 +84,7 @@ def show(ctx: typer.Context, ref: Ref, as_json: AsJson = False) -> None:
 def tree(
     ctx: typer.Context,
     branch: Annotated[
-        str | None, typer.Argument(metavar="[BRANCH]", help="Draw only the run that holds it.")
+        str | None, typer.Argument(metavar="BRANCH", help="Draw only the run that holds it.")
     ] = None,
     as_json: AsJson = False,
     output: Output = None,

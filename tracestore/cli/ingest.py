@@ -27,7 +27,7 @@ def ingest(
     ctx: typer.Context,
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="PATH...", help="Files, folders, stores, or - for standard input."),
+        typer.Argument(metavar="PATH", help="Files, folders, stores, or - for standard input."),
     ],
     format: Annotated[
         str | None,

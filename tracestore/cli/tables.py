@@ -128,7 +128,8 @@ def sot(
 def sql(
     ctx: typer.Context,
     query: Annotated[
-        str | None, typer.Argument(help="One SELECT, or - to read it from standard input.")
+        str | None,
+        typer.Argument(metavar="QUERY", help="One SELECT, or - to read it from standard input."),
     ] = None,
     views: Annotated[
         bool, typer.Option("--views", help="List the columns: of all views, or of one named.")
