@@ -7,6 +7,7 @@ It needs `pip install duckdb pyspark`, and Java. `python -m benchmarks.study` ma
 
 import argparse
 import math
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -31,6 +32,7 @@ def with_duckdb(lake: Path) -> Engine:
 
 
 def with_spark(lake: Path) -> Engine:
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",

@@ -10,10 +10,11 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support import ROOT, require
-from tracestore.errors import InputError
+from tracestore.errors import InputError, MissingExtraError
 from tracestore.live import Call, run_sweep
 from tracestore.live.agent import read_command
 from tracestore.live.continuing import restore_world
+from tracestore.live.environments.alfworld import AlfWorld
 
 
 @pytest.fixture
@@ -106,3 +107,12 @@ def test_every_prefix_of_an_alfworld_episode_rebuilds(
 )
 def test_a_command_is_read_from_free_text(text, command):
     assert read_command(text) == command
+
+
+def test_alfworld_names_its_extra_before_it_asks_for_games(monkeypatch, tmp_path):
+    for module in "alfworld", "textworld":
+        monkeypatch.setitem(sys.modules, module, None)
+    games = AlfWorld(tmp_path)
+    for use in games.tasks, lambda: games.reset("a/game", tmp_path):
+        with pytest.raises(MissingExtraError, match=r"tracestore\[alfworld\]"):
+            use()

@@ -27,6 +27,7 @@ class AlfWorld(Game):
     def tasks(self) -> Iterable[str]:
         games = sorted((self._root / self._split).rglob(_FILE))
         if not games:
+            import_extra("alfworld", "ALFWorld", "alfworld")  # It brings the command named below.
             raise SetupError(
                 f"there are no ALFWorld games in {self._root / self._split}. Run "
                 "alfworld-download, then set $ALFWORLD_DATA or the option `data`."
@@ -38,11 +39,11 @@ class AlfWorld(Game):
         return f"scene-{Path(task).parent.name.rpartition('-')[2]}"
 
     def reset(self, task: str, workspace: Path) -> Observation:
+        textworld = import_extra("textworld", "ALFWorld", "alfworld")
+        games = import_extra("alfworld.agents.environment.alfred_tw_env", "ALFWorld", "alfworld")
         file = self._root / task / _FILE
         if Path(task).is_absolute() or ".." in Path(task).parts or not file.is_file():
             raise InputError(f"{task!r} is not a game in {self._root}. Check $ALFWORLD_DATA.")
-        textworld = import_extra("textworld", "ALFWorld", "alfworld")
-        games = import_extra("alfworld.agents.environment.alfred_tw_env", "ALFWorld", "alfworld")
         wanted = textworld.EnvInfos(admissible_commands=True, won=True)
         with ENGINE:
             self.close()
