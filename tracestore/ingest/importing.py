@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 from tracestore.errors import BadReferenceError, InputError, NameTakenError, TracestoreWarning
 from tracestore.ingest import limits
+from tracestore.ingest.assistant import assisting
 from tracestore.ingest.credentials import first_credential
 from tracestore.ingest.format import Format, Item
 from tracestore.ingest.labelling import Labeller, checked_labels
@@ -134,14 +135,16 @@ class Import:
         rewrite = self._rewrite if self._labeller or self._redactor else None
         # Native lines may carry IDs, which the store must check before they are rewritten.
         native = log.format.name == "native"
+        as_written = native and not (rewrite or self._options.prefix or self._options.skip_bad)
         try:
-            return self._load(
-                log.items() if native else self._imported(rewrite),
-                line=lambda: source.line,
-                on_bad=self._skip if self._options.skip_bad else None,
-                rewrite=rewrite if native else None,
-                before_commit=self._start_search,
-            )
+            with assisting(source) if as_written and log.is_built_in else nullcontext():
+                return self._load(
+                    log.items() if native else self._imported(rewrite),
+                    line=lambda: source.line,
+                    on_bad=self._skip if self._options.skip_bad else None,
+                    rewrite=rewrite if native else None,
+                    before_commit=self._start_search,
+                )
         except InputError as error:
             error.file = log.name
             if isinstance(error, NameTakenError) and (name := log.opens_twice(error.line)):

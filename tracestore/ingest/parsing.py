@@ -13,6 +13,9 @@ from tracestore.ingest import limits
 SKIP_HINT = "Repair it, or pass --skip-bad to keep the rest."
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
+Batch = tuple[int, list[Any], bool]
+"""The first line's number, the lines, and whether a newline ends them."""
+
 
 class TooDeepError(InputError):
     """JSON is nested beyond the limit."""
@@ -71,8 +74,7 @@ def parse_start(data: bytes) -> Any:
     return None
 
 
-def line_batches(blocks: Iterable[bytes]) -> Iterator[tuple[int, list[bytes], bool]]:
-    """Batches of lines: the first one's number, the lines, and whether a newline ends them."""
+def line_batches(blocks: Iterable[bytes]) -> Iterator[Batch]:
     number, size = 1, 0
     unfinished: list[bytes] = []
     for block in blocks:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -34,6 +34,8 @@ class FileSource:
         self.bad_lines: dict[tuple[int, str], None] = {}
         """The line and the fault of all that `skip_bad` left out."""
         self.exclusions = Exclusions()
+        self.prepare: Callable[[Iterator[parsing.Batch]], Iterator[parsing.Batch]] = iter
+        """May put a finished record in the place of any line."""
         self._occurrences: Counter[str] = Counter()
         self._copy = ""
 
@@ -115,10 +117,11 @@ class FileSource:
         return name if occurrence == 1 else f"{name}-{occurrence}"
 
     def _lines(self) -> Iterator[Any]:
-        for first, lines, complete in parsing.line_batches(self.content.utf8_blocks()):
+        batches = parsing.line_batches(self.content.utf8_blocks())
+        for first, lines, complete in self.prepare(batches):
             for number, line in enumerate(lines, first):
                 try:
-                    record = from_json(line)
+                    record = from_json(line) if type(line) is bytes else line
                 except ValueError:
                     if not line or line.isspace():
                         continue

@@ -20,10 +20,12 @@ def drafted(
     batch: list[tuple[Any, int]] = []
     try:
         for item in items:
-            try:
-                made = draft(item) if type(item) is dict else None
-            except InputError:
-                made = None
+            made = item if type(item) is Draft else None
+            if type(item) is dict:
+                try:
+                    made = draft(item)
+                except InputError:
+                    made = None
             batch.append((made or item, line()))
             if not made or len(batch) == _AHEAD or len(made.body) + len(made.meta) > _LARGE_BYTES:
                 yield batch
