@@ -7,7 +7,7 @@ from typing import Any
 
 from tracestore.api.tables import Tables
 from tracestore.errors import TracestoreWarning
-from tracestore.store.files import expanded
+from tracestore.paths import expanded
 from tracestore.store.resolving import require_line
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tracestore.api.base import StoreBase
 from tracestore.errors import InputError
-from tracestore.store.files import expanded
+from tracestore.paths import expanded
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -7,6 +7,7 @@ import typer
 
 from tracestore.cli.common import open_store
 from tracestore.cli.text import note
+from tracestore.paths import expanded
 
 app = typer.Typer()
 
@@ -74,7 +75,7 @@ def report(
     from tracestore import web
 
     web.report(open_store(ctx), output, where=where, runs=runs, monitor=monitor, title=title)
-    note(f"Wrote {output} ({output.expanduser().stat().st_size / 1e6:.1f} MB).")
+    note(f"Wrote {output} ({expanded(output).stat().st_size / 1e6:.1f} MB).")
 
 
 @app.command()

@@ -11,7 +11,7 @@ from pathlib import Path
 from tracestore.errors import InputError, TracestoreWarning
 from tracestore.ingest import formats
 from tracestore.ingest.format import Format, Sample
-from tracestore.store.files import expanded
+from tracestore.paths import expanded
 
 ENTRY_POINT_GROUP = "tracestore.formats"
 

@@ -30,11 +30,6 @@ def network_file_system(path: Path) -> str | None:
     return kind if _NETWORK.fullmatch(kind) else None
 
 
-def expanded(path: str | os.PathLike[str]) -> Path:
-    """`Path.expanduser`, except that a name such as `~old.csv`, which is no user's, stays."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
 def is_writable(path: Path) -> bool:
     """SQLite keeps its journal beside the file, so the folder counts too."""
     effective = os.access in os.supports_effective_ids

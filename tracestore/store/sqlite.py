@@ -18,8 +18,9 @@ import sqlalchemy as sa
 import zstandard
 
 from tracestore.errors import StoreError, TracestoreWarning
+from tracestore.paths import expanded
 from tracestore.store.database import LOG_TABLES, Database, ReadOnlyError, Write
-from tracestore.store.files import expanded, is_writable, network_file_system, stamp
+from tracestore.store.files import is_writable, network_file_system, stamp
 from tracestore.store.transactions import Transaction
 
 _CACHE_KIB = 128 * 1024

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tracestore.api import Store
 from tracestore.errors import InputError
-from tracestore.store.files import expanded
+from tracestore.paths import expanded
 
 
 def checked_target(store: Store, output: str | os.PathLike[str], suffixes: Sequence[str]) -> Path:
