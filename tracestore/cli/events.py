@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tracestore.cli.screen import Screen
-from tracestore.cli.text import safe
 from tracestore.schema.kinds import DEFAULTS, LINKS, Json
+from tracestore.terminal import safe
 
 _COLOURS = {
     "run": "bold",

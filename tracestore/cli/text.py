@@ -3,15 +3,10 @@
 import re
 import sys
 
+from tracestore.terminal import safe
+
 # A path drops one of the URL's slashes.
 _PASSWORD = re.compile(r"(\w:/{1,2}[^\s:/]*:)\S+(?=@)|([?&]password=)[^\s&]+")
-# Control characters, marks that reorder text, and halves of surrogate pairs.
-_HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def safe(text: str) -> str:
-    """Text from a log, with whatever a terminal would obey spelt out instead."""
-    return _HARMFUL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def note(text: str) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracestore.cli.output import emit, print_json
-from tracestore.cli.text import note, safe
+from tracestore.cli.text import note
+from tracestore.terminal import safe
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -1,14 +1,12 @@
 """A person at the terminal as the reviewer."""
 
-import re
 import sys
 
 from tracestore.live.session import Stopped
 from tracestore.live.workflows.blocks import fenced
 from tracestore.live.workflows.pause import Pause, check_at
 from tracestore.live.workflows.scopes import Decision, InvalidReviewError, parse
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from tracestore.terminal import safe
 
 
 class PersonReviewer:
@@ -44,7 +42,7 @@ class PersonReviewer:
 
 def _say(text: str) -> None:
     """Results and programs are untrusted, so they may not move the cursor or reorder the text."""
-    sys.stderr.write(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text))
+    sys.stderr.write(safe(text))
     sys.stderr.flush()
 
 
