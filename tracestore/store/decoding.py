@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from tracestore.schema.canonical import decode
 from tracestore.schema.identity import TOMBSTONE
-from tracestore.schema.kinds import DEFAULTS, KINDS, LINKS, Json, succeeded
+from tracestore.schema.kinds import CODES, DEFAULTS, KINDS, LINKS, Json, succeeded
 from tracestore.store.rows import Row
 
 # Copying a dictionary and filling it in is faster than building one.
@@ -14,7 +14,7 @@ _BLANKS = [
     for kind in KINDS
 ]
 _COPIED = ("kind", "step", "body", "meta", "fields")
-_SPECIAL = frozenset(KINDS.index(kind) for kind in (*LINKS, "outcome"))
+_SPECIAL = frozenset(CODES[kind] for kind in (*LINKS, "outcome"))
 
 
 class Columns(NamedTuple):

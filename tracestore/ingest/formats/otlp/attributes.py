@@ -1,19 +1,16 @@
 """Structures that exporters flatten into attributes: as JSON text, or as numbered keys."""
 
-import json
 from typing import Any
 
 from tracestore.ingest import limits
-from tracestore.ingest.formats._fields import Json, objects
+from tracestore.ingest.formats._fields import Json, embedded_json, objects
 
 
 def parsed(value: Any) -> Any:
     """An attribute's structure, which is JSON text where the exporter has no nested values."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            return value  # Exporters cut long values short.
+        found = embedded_json(value)
+        return value if found is None else found  # Exporters cut long values short.
     return value
 
 
