@@ -118,12 +118,18 @@ def test_the_pool_gives_the_same_store_for_every_format(
     write_lines(folder / "2-taken.jsonl", run_of("r", task="other"))
     write_lines(folder / "3-broken.jsonl", [*run_of("s"), {"branch": "s", "kind": "call"}])
     alone = outcome(new_location(), folder, **options)
-    stored, store = [], pool.store
+    stored, store = [], pipeline.Batch._import_prepared
+
+    def watched(batch, file):
+        if done := store(batch, file):
+            stored.append(batch.report.files[-1])
+        return done
+
     monkeypatch.setattr(pool, "WORTHWHILE_BYTES", 0)
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
-    monkeypatch.setattr(pool, "store", lambda *given: stored.append(store(*given)) or stored[-1])
+    monkeypatch.setattr(pipeline.Batch, "_import_prepared", watched)
     assert outcome(new_location(), folder, **options) == alone
-    assert len({each.format for each in stored if each}) >= 12
+    assert len({each.format for each in stored}) >= 12
 
 
 def test_a_script_without_a_main_guard_runs_once_and_nothing_else_runs(tmp_path, location):
@@ -148,7 +154,8 @@ def test_workers_end_when_their_parent_is_killed(tmp_path, location):
     script = (
         "import os, sys, loky, tracestore, tracestore.ingest.pool as pool\n"
         "pool.WORTHWHILE_BYTES, loky.cpu_count = 0, lambda: 2\n"
-        "pool.store = lambda *given: os.kill(os.getpid(), 9)\n"
+        "take = pool.Pool.take\n"
+        "pool.Pool.take = lambda *given: take(*given) and os.kill(os.getpid(), 9)\n"
         "tracestore.Store(sys.argv[1]).ingest(*sys.argv[2:])\n"
     )
     command = [sys.executable, "-c", script, location, *tmp_path.glob("*.jsonl")]

@@ -1,26 +1,25 @@
-"""Reads one file as events, labels and redacts them, and has them stored in one transaction."""
+"""Has one file's events stored in one transaction, fitted to what the store holds of it."""
 
 import os
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, TypeGuard
+from typing import Any
 
 from tracestore.errors import InputError, NameTakenError, warn
 from tracestore.ingest.io.json_values import SKIP_HINT
 from tracestore.ingest.io.stream import STDIN
 from tracestore.ingest.logfile import LogFile, ReaderError
 from tracestore.ingest.options import Options
+from tracestore.ingest.reading import PreparedReading, Reading
 from tracestore.ingest.reconcile.history import History
 from tracestore.ingest.reconcile.reconciler import Findings, Placed, Reconciler
 from tracestore.ingest.registry import UnreadError
 from tracestore.ingest.report import FileReport
-from tracestore.ingest.rewriter import Rewriter
 from tracestore.ingest.secrets import Redactor
 from tracestore.log import bulk
 from tracestore.log.eventlog import EventLog
 from tracestore.log.writer import Writer
-from tracestore.schema.drafts import draft
 from tracestore.schema.kinds import Json
 from tracestore.schema.transcript import Transcript
 from tracestore.text import and_more
@@ -35,10 +34,24 @@ class StoredOtherwise(Exception):
 class Import:
     """One attempt to store one file."""
 
-    def __init__(self, log: EventLog, file: LogFile, options: Options, *, may_defer: bool) -> None:
-        """With `may_defer` a missing parent fails it even under `skip_bad`: it may yet arrive."""
+    def __init__(
+        self,
+        log: EventLog,
+        file: LogFile,
+        options: Options,
+        prepared: PreparedReading | None = None,
+        *,
+        may_defer: bool = False,
+    ) -> None:
+        """With `may_defer` a missing parent fails it even under `skip_bad`: it may yet arrive.
+
+        A `prepared` reading cannot be compared with stored runs, so any conflict fails it.
+        """
         self._log, self._file, self._options, self._may_defer = log, file, options, may_defer
-        self._rewriter = Rewriter(options, file.format.name)
+        self._reading = prepared or Reading(file, options)
+        self._is_native, self._is_prepared = file.format.name == "native", prepared is not None
+        if prepared:
+            file.source.notes = prepared.notes
         self._findings = Findings()
         self._opened: deque[tuple[str, str]] = deque(maxlen=_OPENINGS_CHECKED)
         self.links: list[Json] = []
@@ -63,11 +76,11 @@ class Import:
         bad = sorted(bad + counts.refused, key=lambda error: error.line or 0)
         if bad and not (counts.added or counts.present or self._findings.left_events):
             raise bad[0]
-        if not counts.skipped_links:
-            self.links.clear()
+        if counts.skipped_links:
+            self.links += self._reading.links
         of_new_runs = file.source.notes.if_new_runs if counts.runs else None
-        remarks = self._remarks() if counts.added else []
-        for remark in filter(None, [of_new_runs, *remarks, self._rewriter.exposure()]):
+        remarks = self._reading.remarks() if counts.added else []
+        for remark in filter(None, [of_new_runs, *remarks, self._reading.exposure()]):
             warn(f"{file.name}: {remark}")
         findings, prefix = self._findings, self._options.prefix
         outdated = [prefix + name for name in findings.outdated]
@@ -79,7 +92,7 @@ class Import:
             counts.branches,
             counts.added,
             counts.present + findings.left_events,
-            self._rewriter.masked,
+            self._reading.masked,
             file.source.notes.unknown_types,
             bad,
             file.source.notes.unplaced,
@@ -108,27 +121,24 @@ class Import:
         try:
             return self._load(comparing=False)
         except (NameTakenError, StoredOtherwise):
-            if self._file.format.name == "native":
+            if self._is_native or self._is_prepared:
                 raise
         return self._load(comparing=True)
 
     def _load(self, *, comparing: bool) -> bulk.Loaded:
-        self.links.clear()
-        file, options = self._file, self._options
-        # Native lines may carry IDs, which the store must check before they are rewritten.
-        native = file.format.name == "native"
+        file, options, native = self._file, self._options, self._is_native
         loading = bulk.LoadOptions(
             options.prefix,
             options.rescore,
             options.infer_forks,
-            rewritten=native and self._rewriter.is_needed,
+            rewritten=self._reading.keeps_originals,
             skip_bad=options.skip_bad,
             needs_names=not (native or comparing),
             needs_parents=self._may_defer,
         )
         try:
-            entries = self._native if native else partial(self._entries, comparing=comparing)
-            return bulk.load(self._log, entries, loading)
+            reconciled = partial(self._reconciled, comparing=comparing)
+            return bulk.load(self._log, self._reading.entries if native else reconciled, loading)
         except InputError as error:
             error.file = file.name
             final = native or comparing
@@ -143,24 +153,19 @@ class Import:
                 )
             raise
 
-    def _native(self, writer: Writer) -> Iterator[bulk.Entry]:
-        source = self._file.source
-        rewriter = self._rewriter = Rewriter(self._options, "native", writer)
-        for item in self._file.items():
-            rewritten = rewriter.event(item) if rewriter.is_needed and _is_event(item) else None
-            yield item, source.line, rewritten
-
-    def _entries(self, writer: Writer, *, comparing: bool) -> Iterator[bulk.Entry]:
+    def _reconciled(self, writer: Writer, *, comparing: bool) -> Iterator[bulk.Entry]:
         file, opened = self._file, self._opened
         path = None if str(file.source.path) == STDIN else os.path.realpath(file.name)
-        self._rewriter = Rewriter(self._options, file.format.name, writer)
         history = History(writer, self._options.prefix, path)
         reconciler = Reconciler(history, file, self._options, self._masked)
-        self._findings, items = reconciler.findings, self._imported()
+        self._findings = reconciler.findings
+        items: Iterator[Placed] = ((item, line) for item, line, _ in self._reading.entries(writer))
         if comparing:
             items = reconciler.conflicts(items)
         elif history.may_be_saved_again:
-            items = self._later_saves(reconciler, items)
+            if self._is_prepared:
+                raise StoredOtherwise
+            items = reconciler.later_saves(items)
         opened.clear()
         for item, line in items:
             first = item.events[0] if type(item) is Transcript else item
@@ -178,26 +183,3 @@ class Import:
         if self._options.redact is None:
             return record
         return Redactor(self._options.redact).event({"kind": "annotation", "meta": {"": record}})
-
-    def _later_saves(self, reconciler: Reconciler, items: Iterator[Placed]) -> Iterator[Placed]:
-        return reconciler.later_saves(items)
-
-    def _imported(self) -> Iterator[Placed]:
-        for item in map(self._rewriter.item, self._file.items()):
-            if isinstance(item, dict) and item.get("optional"):
-                self.links.append(dict(item))
-            yield item, self._file.line
-
-    def _remarks(self) -> list[str]:
-        return self._rewriter.remarks(self._file)
-
-
-def _is_event(item: object) -> TypeGuard[Json]:
-    """A line that the store will refuse must not count as labelled or redacted."""
-    if not isinstance(item, dict):
-        return False
-    try:
-        draft({key: value for key, value in item.items() if key != "optional"})
-    except InputError:
-        return False
-    return True

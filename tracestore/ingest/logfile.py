@@ -27,6 +27,7 @@ from tracestore.ingest.registry import (
     find_format,
     is_built_in,
     is_claimed_by_plugin,
+    mismatch,
     undetectable,
 )
 from tracestore.messages.fields import add_meta
@@ -127,6 +128,10 @@ class LogFile:
 
     def _second_source(self) -> FileSource:
         return FileSource(self.source.path, self.source.content, skip_bad=self.source.skip_bad)
+
+    def mismatch(self) -> UnknownFormatError | None:
+        """What the file is instead, if its format was named and nothing in it speaks for that."""
+        return None if self._detected else mismatch(self.source, self.format)
 
     def is_hollow(self) -> bool:
         """Whether the importer opens runs and finds no conversation, as in a foreign file."""
@@ -272,4 +277,5 @@ def open_lines(name: str, lines: Iterable[bytes]) -> Iterator[LogFile]:
         except InputError as error:
             error.file = name
             raise
-        yield LogFile(name, find_format("native"), FileSource(Path(name), Content(file, cleanup)))
+        source = FileSource(Path(name), Content(file, cleanup))
+        yield LogFile(name, find_format("native"), source, detected=True)

@@ -4,23 +4,21 @@ A `Batch` opens each file, detects its format, and hands it to an `Import`.
 """
 
 import os
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from tracestore.errors import BadReferenceError, InputError, warn
-from tracestore.ingest import pool
-from tracestore.ingest.file_import import Import
+from tracestore.ingest.file_import import Import, StoredOtherwise
 from tracestore.ingest.gaps import warn_of_gaps
-from tracestore.ingest.io import limits
-from tracestore.ingest.io.archives import NAMED_AS_ARCHIVE, Allowance, OverLimitError, unpack
+from tracestore.ingest.io.archives import NAMED_AS_ARCHIVE, Allowance, OverLimitError
 from tracestore.ingest.io.layout import Layout
 from tracestore.ingest.logfile import ARCHIVE, LogFile, open_lines, open_log
+from tracestore.ingest.members import unpacked
 from tracestore.ingest.options import Options
-from tracestore.ingest.paths import Found, checked_paths, find_members, find_sources
-from tracestore.ingest.registry import UnknownFormatError, mismatch
+from tracestore.ingest.paths import Found, checked_paths, find_sources
+from tracestore.ingest.pool import Pool
+from tracestore.ingest.registry import UnknownFormatError
 from tracestore.ingest.report import FileReport, IngestError, IngestReport
 from tracestore.ingest.unchanged import Unchanged
 from tracestore.log import bulk
@@ -70,7 +68,7 @@ class Batch:
         self._cleanup = ExitStack()
         self._links: list[tuple[Found, FileReport, list[Json]]] = []
         self._unchanged = Unchanged(log, files, options)
-        self._pool = pool.Pool([], options)
+        self._pool = Pool([file for file in files if not self._unchanged.report(file)], options)
         self.report = IngestReport()
         self.waiting: set[Found] = set()
         """Files that name events which are not stored yet."""
@@ -78,10 +76,8 @@ class Batch:
         """Files whose reader warned, and so may have held back an unfinished reply."""
 
     def run(self) -> IngestReport:
-        with self._cleanup:
+        with self._pool, self._cleanup:
             left = list(self._files)
-            changed = [file for file in left if not self._unchanged.report(file)]
-            self._pool = self._cleanup.enter_context(closing(pool.Pool(changed, self._options)))
             while len(left) > 1:
                 stored = len(self.report.files)
                 # Turning round each time settles a chain of files in either order in two passes.
@@ -105,9 +101,9 @@ class Batch:
         try:
             if file.passed_over:
                 self.report.skipped[file.path] = file.passed_over
-            elif stored := self._unchanged.report(file) or self._from_pool(file):
+            elif stored := self._unchanged.report(file):
                 self.report.files.append(stored)
-            else:
+            elif not self._import_prepared(file):
                 with ExitStack() as cleanup:
                     self._import(file, self._open(file, cleanup), may_defer)
         except InputError as error:
@@ -125,14 +121,17 @@ class Batch:
         self._show(file, 0.0)
         return True
 
-    def _from_pool(self, file: Found) -> FileReport | None:
-        if not (reading := self._pool.take(file)):
-            return None
-        with open_log(file.path, reading.format) as opened:
-            stored = pool.store(self._log, opened, self._options, reading)
-        if stored and opened.is_built_in:
-            self._unchanged.note(file, stored, reading.notes)
-        return stored
+    def _import_prepared(self, file: Found) -> bool:
+        """False if no worker read the file or its reading did not fit, and nothing was stored."""
+        if prepared := self._pool.take(file):
+            options = replace(self._options, skip_bad=False)
+            with (
+                open_log(file.path, prepared.format) as opened,
+                suppress(InputError, StoredOtherwise),
+            ):
+                self._store(file, opened, Import(self._log, opened, options, prepared))
+                return True
+        return False
 
     def _open(self, file: Found, cleanup: ExitStack) -> LogFile:
         self._show(file, 0.0)
@@ -163,7 +162,7 @@ class Batch:
             self.report.skipped[opened.name] = "empty"
             return
         # A folder holds other files too, even when the format of its logs is named.
-        stranger = mismatch(opened.source, opened.format) if options.format else None
+        stranger = opened.mismatch()
         if stranger and opened.is_built_in and opened.is_hollow():
             problem = (
                 f"nothing in it reads as {opened.format.name}. Leave out --from, or correct it."
@@ -175,13 +174,15 @@ class Batch:
             opened.source.skip_bad, options = False, replace(options, skip_bad=False)
         if self._progress:
             opened.source.content.on_progress = lambda share: self._show(file, share)
-        attempt = Import(self._log, opened, options, may_defer=may_defer)
         try:
-            stored = attempt.run()
+            self._store(file, opened, Import(self._log, opened, options, may_defer=may_defer))
         except InputError:
             if stranger:
                 raise stranger from None
             raise
+
+    def _store(self, file: Found, opened: LogFile, attempt: Import) -> None:
+        stored = attempt.run()
         self.report.files.append(stored)
         if attempt.links:
             self._links.append((file, stored, attempt.links))
@@ -195,28 +196,17 @@ class Batch:
             self.report.skipped[file.path] = "an archive that is read only if you name it"
             return
         allowance = self._allowance or Allowance(file.size or opened.source.content.size)
-        with tempfile.TemporaryDirectory(prefix="tracestore-") as folder:
-            allowance.depth += 1
-            inner = Batch(self._log, [], self._options)
+        with unpacked(opened, allowance) as members:
+            inner = Batch(self._log, members, self._options, allowance=allowance)
             try:
-                if allowance.depth > limits.ARCHIVE_DEPTH:
-                    raise OverLimitError(
-                        f"it holds archives more than {limits.ARCHIVE_DEPTH} deep, which is the "
-                        "limit. Unpack it first."
-                    )
-                unpack(opened.source.content, root := Path(folder, "members"), allowance)
-                members = find_members(root, opened.name)
-                inner = Batch(self._log, members, self._options, allowance=allowance)
-                if not (found := inner.run()).files and not found.errors and file.named:
-                    raise InputError("no log was found in it. Name the logs' format with --from.")
-            except InputError as error:
-                error.file = opened.name
-                raise
+                found = inner.run()
             finally:
-                allowance.depth -= 1
                 self.report.files += inner.report.files
                 self.report.skipped |= inner.report.skipped
                 self.report.errors += inner.report.errors
+        if file.named and not (found.files or found.errors):
+            problem = "no log was found in it. Name the logs' format with --from."
+            raise InputError(problem, opened.name)
 
     def _link(self) -> None:
         for file, stored, links in self._links:

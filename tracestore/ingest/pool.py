@@ -13,22 +13,14 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from tracestore.errors import InputError
-from tracestore.ingest.file_import import Import, StoredOtherwise
-from tracestore.ingest.logfile import LogFile
 from tracestore.ingest.options import Options
 from tracestore.ingest.paths import Found
-from tracestore.ingest.reconcile.reconciler import Placed
-from tracestore.ingest.report import FileReport
-from tracestore.ingest.worker import LARGEST_FILE, Reading, read_all, set_up
-from tracestore.log import bulk
-from tracestore.log.eventlog import EventLog
-from tracestore.log.writer import Writer
-from tracestore.schema.drafts import Draft
+from tracestore.ingest.reading import PreparedReading
+from tracestore.ingest.worker import LARGEST_FILE, read_all, set_up
 
 WORTHWHILE_BYTES = 12 * 2**20
 """Less is read before the workers have started."""
@@ -41,12 +33,12 @@ _ENVIRONMENT = threading.Lock()
 
 
 class Pool:
-    """Files must be asked for in their order."""
+    """Its workers run inside a `with` block. Files must be asked for in their order."""
 
     def __init__(self, files: Sequence[Found], options: Options) -> None:
         self._tasks: deque[list[Found]] = deque()
-        self._running: deque[tuple[list[Found], Future[list[Reading | None]]]] = deque()
-        self._ready: dict[Found, Reading | None] = {}
+        self._running: deque[tuple[list[Found], Future[list[PreparedReading | None]]]] = deque()
+        self._ready: dict[Found, PreparedReading | None] = {}
         self._executor: Any = None
         self._format = options.format and options.format.name
         self._options = replace(options, format=None)
@@ -55,9 +47,15 @@ class Pool:
         worthwhile = len(suited) > 2 and sum(x.size for x in suited) >= WORTHWHILE_BYTES
         if worthwhile and not (options.has_own_reader or options.reread):
             self._tasks += _tasks(suited)
+
+    def __enter__(self) -> None:
+        if self._tasks:
             self._start()
 
-    def take(self, file: Found) -> Reading | None:
+    def __exit__(self, *exception: object) -> None:
+        self._stop()
+
+    def take(self, file: Found) -> PreparedReading | None:
         if not self._executor or file not in self._left:
             return None
         self._left.remove(file)
@@ -67,10 +65,10 @@ class Pool:
                 self._submit()
                 self._ready = dict(zip(files, future.result(), strict=True))
         except Exception:  # A worker could not start, or was killed.
-            self.close()
+            self._stop()
         return self._ready.pop(file, None)
 
-    def close(self) -> None:
+    def _stop(self) -> None:
         if executor := self._executor:
             self._executor = None
             executor.shutdown(kill_workers=bool(self._running))
@@ -87,7 +85,7 @@ class Pool:
                     for _ in range(3 * workers):
                         self._submit()
             except Exception:  # A daemon may have no children, and some sandboxes no semaphores.
-                self.close()
+                self._stop()
 
     def _submit(self) -> None:
         if self._tasks:
@@ -95,38 +93,6 @@ class Pool:
             paths = [file.path for file in files]
             future = self._executor.submit(read_all, paths, self._format, self._options)
             self._running.append((files, future))
-
-
-def store(log: EventLog, file: LogFile, options: Options, reading: Reading) -> FileReport | None:
-    """None if nothing was stored, and the file must take the usual path."""
-    with suppress(InputError, StoredOtherwise):
-        return _Storing(log, file, options, reading).run()
-    return None
-
-
-class _Storing(Import):
-    def __init__(self, log: EventLog, file: LogFile, options: Options, reading: Reading) -> None:
-        super().__init__(log, file, replace(options, skip_bad=False), may_defer=False)
-        self._reading, file.source.notes = reading, reading.notes
-
-    def _store(self) -> bulk.Loaded:
-        counts = self._load(comparing=False)
-        self._rewriter.masked = self._reading.masked
-        return counts
-
-    def _native(self, writer: Writer) -> Iterator[bulk.Entry]:
-        return ((item, line, None) for item, line in self._imported())
-
-    def _imported(self) -> Iterator[tuple[Any, int]]:
-        for item, line in self._reading.items:
-            entry: Any = Draft(*item) if type(item) is tuple else item
-            yield entry, line
-
-    def _later_saves(self, *given: Any) -> Iterator[Placed]:
-        raise StoredOtherwise
-
-    def _remarks(self) -> list[str]:
-        return self._reading.remarks
 
 
 @contextmanager
