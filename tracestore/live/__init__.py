@@ -15,6 +15,7 @@ from tracestore.live.protocols import (
     Request,
     SetupError,
     State,
+    Takeover,
 )
 from tracestore.live.resume import continue_from, restore
 from tracestore.live.sweep.runner import Phase, SweepReport, estimate_sweep, run_sweep
@@ -40,6 +41,7 @@ __all__ = [
     "SetupError",
     "State",
     "SweepReport",
+    "Takeover",
     "continue_from",
     "estimate_sweep",
     "restore",

@@ -17,7 +17,7 @@ from tracestore.live.protocols import SetupError
 from tracestore.live.world import fingerprint
 from tracestore.messages import reasoning
 from tracestore.messages.fields import mapping
-from tracestore.schema.kinds import Json
+from tracestore.schema.kinds import Json, takeover_of
 
 OPERATIONAL = {"base_url", "api_key_env", "timeout", "retries", "price", "device"}
 OPERATIONAL |= {"prefix_cache_mb"}
@@ -79,8 +79,9 @@ def _listing_option(was: Json, now: Json) -> str | None:
 
 
 def models_of(events: Iterable[Json]) -> list[str]:
-    """The names under which the actions were answered."""
-    return list(dict.fromkeys(e["model"] for e in events if e["kind"] == "action" and "model" in e))
+    """The names under which the agent's own actions were answered."""
+    actions = (e for e in events if e["kind"] == "action" and not takeover_of(e))
+    return list(dict.fromkeys(each["model"] for each in actions if "model" in each))
 
 
 def check_served(name: str | None, known: Sequence[str], config: Config) -> None:

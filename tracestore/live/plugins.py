@@ -36,6 +36,8 @@ BUILT_IN = {
         "critic": "tracestore.live.steering.mechanisms:Critic",
         "stronger": "tracestore.live.steering.mechanisms:Stronger",
         "memory": "tracestore.live.steering.mechanisms:Memory",
+        "takeover": "tracestore.live.protocols:Takeover",
+        "placebo": "tracestore.live.steering.mechanisms:Placebo",
     },
     "planner": {"model": "tracestore.live.workflows.roles:ModelPlanner"},
     "reviewer": {

@@ -145,7 +145,10 @@ class State:
     ask: Ask
     """What is asked here is charged to the event that results."""
     copy: Callable[[], AbstractContextManager[Environment]]
-    """Opens a private copy of the environment, rebuilt to this point."""
+    """Opens a private copy of the environment, rebuilt to this point.
+
+    For a harness it has only `workspace`, the path of a private copy of the agent's files.
+    """
     propose: Callable[[str], Reply]
     """What the agent would do next if it ran on the model of this name."""
 
@@ -160,8 +163,21 @@ class Agent(Protocol):
         """The next action. One without calls is a final answer, and ends the episode."""
 
 
+@dataclass(frozen=True)
+class Takeover:
+    """The next action is the reply of the model of this name. Then the agent's own goes on.
+
+    A mechanism may return one, and it is itself the mechanism that always does.
+    """
+
+    model: str = "stronger"
+
+    def __call__(self, state: State) -> "Takeover":
+        return self
+
+
 class Mechanism(Protocol):
     """Steers an episode."""
 
-    def __call__(self, state: State) -> str | None:
-        """The message to insert before the next action, or None to insert nothing."""
+    def __call__(self, state: State) -> str | Takeover | None:
+        """The advice to give before the next action, a `Takeover`, or None to do nothing."""

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracestore.errors import InputError
+from tracestore.messages.delivery import appended, is_in_result, last_result
 from tracestore.messages.fields import as_text, objects
+from tracestore.messages.parts import plain_text
 from tracestore.schema.kinds import Json
 from tracestore.schema.rules import Progress
 from tracestore.schema.turns import CANCELLED
@@ -117,7 +119,8 @@ def added_tools(event: Json) -> list[Json] | None:
 def converse(events: Sequence[Json], format: str, repair: bool, full: bool) -> Conversation:
     """Walk a prefix once."""
     run = events[0] if events and events[0]["kind"] == "run" else {}
-    walk = _Walk(Conversation(run, not repair and kept(run, format) is not None, repair), full)
+    exact = not repair and kept(run, format) is not None
+    walk = _Walk(Conversation(run, exact, repair), format, full)
     for event in events:
         if "meta" in event and format != "responses" and (tools := added_tools(event)) is not None:
             run = walk.result.run = run | {"tools": [*run.get("tools", []), *tools]}
@@ -136,10 +139,13 @@ def _marked(event: Json, conversation: Conversation) -> Json:
 
 
 class _Walk:
-    __slots__ = ("calls", "full", "pending", "progress", "reply", "result", "slot", "turns")
+    __slots__ = (
+        *("calls", "format", "full", "pending", "progress"),
+        *("reply", "result", "slot", "turns"),
+    )
 
-    def __init__(self, result: Conversation, full: bool) -> None:
-        self.result, self.turns, self.full = result, result.turns, full
+    def __init__(self, result: Conversation, format: str, full: bool) -> None:
+        self.result, self.turns, self.format, self.full = result, result.turns, format, full
         self.progress = Progress()
         self.pending: dict[int, Call] = {}
         """By the numbers that `progress` gives them."""
@@ -152,6 +158,15 @@ class _Walk:
         self.turns.append(Turn(event.get("role", "user"), event["content"], event))
         if self.result.exact and event["kind"] != "steering":
             self.slot = len(self.turns)
+
+    def steering(self, event: Json) -> None:
+        place = last_result([turn.event for turn in self.turns]) if is_in_result(event) else None
+        if place is None:
+            self.message(event)
+            return
+        turn, part_type = self.turns[place], "input_text" if self.format == "responses" else "text"
+        turn.content = appended(turn.content, plain_text(event["content"]), part_type)
+        turn.event = turn.event | {"content": turn.content}
 
     def action(self, event: Json) -> None:
         if self.pending:
@@ -241,7 +256,7 @@ def leading_system(turns: Sequence[Turn]) -> int:
 
 _STEPS = {
     "message": _Walk.message,
-    "steering": _Walk.message,
+    "steering": _Walk.steering,
     "action": _Walk.action,
     "call": _Walk.call,
     "observation": _Walk.observation,

@@ -66,6 +66,15 @@ DEFAULTS: dict[str, Json] = {kind: {} for kind in KINDS} | {
     "retraction": {"revision": 0, "undo": False},
 }
 
+TAKEOVER = "takeover"
+"""The key in the `meta` of an action that another model took in the agent's place."""
+
+
+def takeover_of(event: Json) -> Json | None:
+    """Which `model` took this action over, and for a monitor its decision."""
+    found = event.get("meta", {}).get(TAKEOVER) if event["kind"] == "action" else None
+    return found if isinstance(found, dict) else None
+
 
 def succeeded(outcome: Json) -> bool | None:
     """An outcome's `success`, which defaults to a score of at least 1."""

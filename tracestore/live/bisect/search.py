@@ -14,12 +14,13 @@ from tracestore.live.config import Config
 from tracestore.live.harness.subject import identity_of
 from tracestore.live.jobs import Job
 from tracestore.live.messages import call_text, text_of
-from tracestore.live.protocols import Call, InfrastructureError, Mechanism
+from tracestore.live.protocols import Call, InfrastructureError
 from tracestore.live.proxy.commands import mechanism_named, open_models
 from tracestore.live.proxy.episode import run_episode
 from tracestore.live.proxy.harness import Harness
 from tracestore.live.proxy.script import read_script
 from tracestore.live.session import Session
+from tracestore.live.steering.arms import Arm
 from tracestore.live.sweep.worker import run_job
 from tracestore.live.world import fingerprint
 from tracestore.query import arrow
@@ -132,10 +133,10 @@ def _failed_path(store: "Store", run: str, question: Question) -> list[Json]:
     return path
 
 
-def _mechanism(store: "Store", config: Config | None, question: Question) -> Mechanism | None:
+def _mechanism(store: "Store", config: Config | None, question: Question) -> Arm | None:
     if question.arm is not None:
         return mechanism_named(question.arm, config, store)
-    return None if question.steer is None else lambda state: question.steer
+    return None if question.steer is None else Arm.saying(question.steer)
 
 
 def _setup(harness: Harness, config: Config | None, question: Question) -> str:

@@ -8,10 +8,11 @@ from tracestore.live.changes import check_served, models_of
 from tracestore.live.config import Config
 from tracestore.live.harness.watcher import Watcher
 from tracestore.live.jobs import Spec, setup_digest
-from tracestore.live.protocols import Mechanism, State
+from tracestore.live.protocols import State
 from tracestore.live.proxy.episode import run_episode
 from tracestore.live.proxy.harness import Harness, HarnessTable
 from tracestore.live.session import Session
+from tracestore.live.steering.arms import Arm
 from tracestore.live.steering.episode import Signals
 from tracestore.live.steering.policy import Steerer
 from tracestore.live.steering.self_evaluation import Lacking
@@ -105,7 +106,7 @@ class HarnessSubject:
         if on_failure and watcher.state and score is not None and score < 1:
             on_failure(watcher.state)
 
-    def go_on(self, session: Session, ref: str, mechanism: Mechanism | None) -> None:
+    def go_on(self, session: Session, ref: str, mechanism: Arm | None) -> None:
         run_episode(self._harness, session, mechanism=mechanism)
         run = session.store.log(ref)[0]
         if "proxy" in run.get("meta", {}):  # An imported log may spell a model in its own way.

@@ -7,6 +7,7 @@ from tracestore.live.proxy.episode import Step
 from tracestore.live.steering.episode import Signals
 from tracestore.live.steering.policy import Steerer
 from tracestore.live.steering.self_evaluation import Lacking, self_evaluate
+from tracestore.schema.kinds import takeover_of
 from tracestore.vos.signals import of_step
 
 
@@ -27,7 +28,8 @@ class Watcher:
 
     def __call__(self, step: Step) -> None:
         self.state, measured = step.state, [step.action]
-        if self._signals != "none" and not step.action.get("logprobs"):
+        is_own = not takeover_of(step.action)
+        if self._signals != "none" and is_own and not step.action.get("logprobs"):
             self._lacking.note_logprobs()
         if self._signals == "all":
             measured.append(step.annotate(signals=self_evaluate(step.state, self._lacking)))

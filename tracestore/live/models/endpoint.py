@@ -20,6 +20,7 @@ from tracestore.live.models.bodies import PATHS, read_answer, with_schema_stated
 from tracestore.live.models.faults import Fault, classify
 from tracestore.live.models.prices import Price, priced
 from tracestore.live.models.refusals import Refusals
+from tracestore.live.models.relayed import VERBATIM, Relayed
 from tracestore.live.plugins import import_extra
 from tracestore.live.protocols import (
     ContextOverflowError,
@@ -96,6 +97,10 @@ class EndpointModel:
         return "logprobs" in self._refusals.learned
 
     def complete(self, request: Request) -> Reply:
+        if isinstance(request, Relayed):
+            if request.api == self._api and (reply := self._relay(request)):
+                return reply
+            request = request.translated(self.identity["temperature"], self.identity["max_tokens"])
         request = with_schema_stated(request)
         if request.temperature is None:
             request = replace(request, temperature=self.identity["temperature"])
@@ -110,6 +115,18 @@ class EndpointModel:
         content = before_stop(reply.content, request)  # The endpoint may have refused `stop`.
         cut_off = reply.cut_off and content == reply.content
         return replace(reply, content=content, cut_off=cut_off)
+
+    def _relay(self, request: Relayed) -> Reply | None:
+        """None if only a translation will do, as when the agent's reasoning state is refused."""
+        body = request.body_for(self.identity)
+        answer = self._post(request.api, body)
+        if isinstance(answer, str):
+            reply = self._read(request.api, body, answer)
+            return replace(reply, meta={VERBATIM: json.loads(answer)})
+        may_switch = self._may_switch and "v1/responses" in answer.message
+        if may_switch or answer.kind == "cut_off" or _STALE_STATE.search(answer.message):
+            return None
+        raise answer.without(self._key).error(self._name, self._key_name)
 
     def _ask_up_to(self, request: Request, limit: int | None) -> Reply:
         """Some servers refuse a limit that the context has no room for, though the prompt fits."""

@@ -1,10 +1,7 @@
 """Shows a running agent to a mechanism or a monitor, as the `State` that they know."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 from tracestore.live.messages import history
@@ -12,28 +9,27 @@ from tracestore.live.models.endpoint import AnthropicModel, EndpointModel
 from tracestore.live.models.prices import Price
 from tracestore.live.protocols import (
     Call,
-    Mechanism,
     Model,
-    Observation,
     Reply,
     Request,
-    SetupError,
     State,
+    Takeover,
 )
 from tracestore.live.proxy.dialogue import Dialogue
 from tracestore.live.proxy.exchanges import Exchange
 from tracestore.live.proxy.prompts import Prompt
+from tracestore.live.proxy.steering import result_among
+from tracestore.live.proxy.takeover import Substitute
 from tracestore.live.proxy.upstream import Provider
+from tracestore.live.proxy.view import WorkspaceView
 from tracestore.live.session import Session
+from tracestore.live.steering.arms import Arm
 from tracestore.messages.chat import write_tool
+from tracestore.messages.delivery import delivery_meta
 from tracestore.messages.fields import event
 from tracestore.messages.tools import write_tools
 from tracestore.messages.wire import anthropic, chat
 from tracestore.schema.kinds import Json
-
-_MOST_FILES = 100
-_MOST_TEXT = 12_000
-_MOST_OF_A_FILE = 3_000
 
 
 class Step:
@@ -43,7 +39,7 @@ class Step:
         self,
         session: Session,
         dialogue: Dialogue,
-        view: "WorkspaceView",
+        view: WorkspaceView,
         exchange: Exchange | None,
         prompt: Prompt,
         model: str | None,
@@ -77,15 +73,19 @@ class Step:
             lambda model: self._ask(Request(messages, tools), model),
         )
 
-    def steer(self, mechanism: Mechanism, meta: Json | None = None) -> None:
+    def steer(self, arm: Arm, meta: Json | None = None) -> None:
         self._has_looked = False
-        message = mechanism(self.state)
-        if not isinstance(message, str | None):
-            raise SetupError(f"a mechanism must return text or None, not {message!r:.80}.")
+        advice, meta, prompt = arm.advise(self.state), dict(meta or {}), self._prompt
         if self._has_looked:
-            meta = (meta or {}) | {"saw": "workspace" if self._view.probes else "transcript"}
-        if message:
-            steering = event("steering", content=message, usage=self._session.bill(), meta=meta)
+            meta["saw"] = "workspace" if self._view.probes else "transcript"
+        if isinstance(advice, Takeover):
+            about = {"model": advice.model, **meta}
+            self._dialogue.take_over(Substitute.ask(self._session, prompt, self.state, about))
+        elif advice:
+            has_result = bool(self._exchange and result_among(prompt, prompt.inputs[-1]))
+            meta |= delivery_meta(arm.deliver, has_result)
+            usage = self._session.bill()
+            steering = event("steering", content=advice, usage=usage, meta=meta or None)
             self._dialogue.steer(steering, self._exchange)
 
     def annotate(self, **fields: Any) -> Json:
@@ -94,9 +94,9 @@ class Step:
         self._dialogue.recording.note(note)
         return note
 
-    def _look(self) -> "nullcontext[WorkspaceView]":
+    def _look(self) -> AbstractContextManager[WorkspaceView]:
         self._has_looked = True
-        return nullcontext(self._view)
+        return self._view.opened()
 
     def _ask(self, request: Request, model: str = "agent") -> Reply:
         models = self._session.models
@@ -119,55 +119,3 @@ def _own_model(provider: Provider, api: str, name: str, price: Price | None) -> 
     return EndpointModel(
         name, provider.url, price=price, api="chat" if api == chat.NAME else "responses"
     )
-
-
-class WorkspaceView:
-    """What a critic may see in place of an environment: the files, which it cannot change.
-
-    Without a workspace it has nothing to show, since the user's own folder is not the agent's.
-    """
-
-    def __init__(self, task: str, folder: Path | None, template: Path | None) -> None:
-        self.task, self._folder, self._template = task, folder, template
-        self.probes: Sequence[Call] = [Call("workspace", {})] if folder else []
-
-    def tasks(self) -> Iterable[str]:
-        return [self.task]
-
-    def reset(self, task: str, workspace: Path) -> Observation:
-        raise SetupError("the workspace of a running agent cannot be reset.")
-
-    def score(self) -> float:
-        raise SetupError("a running agent has no score yet.")
-
-    def step(self, call: Call) -> Observation:
-        """Lists the files, and shows those that the agent has changed before the others."""
-        if call not in self.probes or self._folder is None:
-            return Observation("This tool cannot be run here. Judge by the transcript.", error=True)
-        paths = sorted(_files(self._folder), key=lambda path: (not self._is_changed(path), path))
-        lines, room = [] if paths else ["It has no files."], _MOST_TEXT
-        for path in paths[:_MOST_FILES]:
-            with (self._folder / path).open("rb") as file:
-                start = file.read(min(room, _MOST_OF_A_FILE))
-            lines.append(f"--- {path}{' (new or changed)' if self._is_changed(path) else ''}")
-            if start and b"\0" not in start:
-                lines.append(start.decode(errors="replace"))
-                room -= len(start)
-        if len(paths) > _MOST_FILES:
-            lines.append(f"--- and {len(paths) - _MOST_FILES} more files")
-        return Observation("\n".join(lines))
-
-    def _is_changed(self, path: Path) -> bool:
-        assert self._folder
-        assert self._template
-        old, new = self._template / path, (self._folder / path).stat()
-        return not old.is_file() or old.stat().st_mtime_ns != new.st_mtime_ns
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    """Hidden files may hold keys, and a link may lead out of the workspace."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
-        for path in (Path(parent, name) for name in names if not name.startswith(".")):
-            if path.is_file() and not path.is_symlink() and os.access(path, os.R_OK):
-                yield path.relative_to(folder)

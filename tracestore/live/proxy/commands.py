@@ -18,13 +18,14 @@ from tracestore.live.cache import Replies
 from tracestore.live.config import Config
 from tracestore.live.jobs import exists, progress_of
 from tracestore.live.plugins import BUILT_IN
-from tracestore.live.protocols import InfrastructureError, Mechanism
+from tracestore.live.protocols import InfrastructureError
 from tracestore.live.proxy.episode import Replayed, Step, replay_episode, run_episode
 from tracestore.live.proxy.harness import Harness
 from tracestore.live.proxy.rescue import INTERRUPTED, Rescuer
 from tracestore.live.proxy.script import read_script
 from tracestore.live.session import Models, Session, Stopped, describe
-from tracestore.live.steering.mechanisms import Adviser, Memory, Stronger
+from tracestore.live.steering.arms import Arm
+from tracestore.live.steering.mechanisms import Memory
 from tracestore.live.steering.practice import read_notes
 from tracestore.schema.references import check_name
 from tracestore.text import nearest
@@ -113,9 +114,9 @@ def continue_from(
     # Linked runs are numbered from 1 in each branch, so one that has any steps gets a fork.
     is_open = is_open and not any(each["kind"] == "action" for each in own)
     in_place = is_open and arm is None and steer is None
-    mechanism: Mechanism | None = None
+    mechanism: Arm | None = None
     if steer is not None:
-        mechanism = lambda state: steer  # noqa: E731
+        mechanism = Arm.saying(steer)
     elif arm is not None:
         # With another model, an arm that names no mechanism is a label.
         mechanism = (
@@ -134,13 +135,13 @@ def continue_from(
     return branch
 
 
-def mechanism_named(arm: str, config: Config | None, store: "Store") -> Mechanism:
+def mechanism_named(arm: str, config: Config | None, store: "Store") -> Arm:
     if not _names(arm, config):
         known = [*BUILT_IN["mechanism"], *(config.section("mechanisms") if config else ())]
         raise InputError(f"unknown mechanism {arm!r}. {nearest(arm, known)}")
     config = config or Config(Path.cwd() / "command", "", {})
-    built: Mechanism = config.build("mechanism", f"mechanisms.{arm}", arm)
-    if isinstance(built, Memory):
+    built = Arm.configured(config, arm)
+    if isinstance(memory := built.mechanism, Memory):
         start = f"{config.name}/practice/"
         runs = [row for name, row in progress_of(store)[0].items() if name.startswith(start)]
         if not (notes := read_notes(store, runs, arm)):
@@ -148,8 +149,8 @@ def mechanism_named(arm: str, config: Config | None, store: "Store") -> Mechanis
                 f"{arm} has no notes. It learns from the failed `practice` runs of a study: "
                 "sweep one, and name it with --config."
             )
-        built.learn(notes)
-    model = built.model if isinstance(built, Adviser | Stronger) else "agent"
+        memory.learn(notes)
+    model = built.model or "agent"
     if model != "agent" and model not in config.section("models"):
         raise InputError(f"{arm} needs a [models.{model}] table in the file that --config names.")
     return built

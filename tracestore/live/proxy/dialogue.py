@@ -16,6 +16,7 @@ from tracestore.live.proxy.prompts import Prompt, PromptReader, items_of
 from tracestore.live.proxy.recording import Recording
 from tracestore.live.proxy.script import Script
 from tracestore.live.proxy.steering import Steering, steered
+from tracestore.live.proxy.takeover import Substitute
 from tracestore.messages.fields import mapping
 from tracestore.messages.wire import Wire, responses
 from tracestore.schema.kinds import Json
@@ -34,6 +35,8 @@ class Live:
     """The same with the log's prefix."""
     anchors: list[Exchange | None]
     is_main: bool
+    substitute: Substitute | None = None
+    """The reply, if another model has taken this step over."""
 
     @property
     def thread(self) -> tuple[Exchange | None, int]:
@@ -71,6 +74,8 @@ class Dialogue:
         self.prompts: dict[Exchange, Prompt] = {}
         """The live requests, as their model got them."""
         self.prices: dict[str, Price] = {}
+        self._substitute: Substitute | None = None
+        self._taken_over: list[Exchange] = []
         self.at_fork: Advise | None = None
         self.after_step: Advise | None = None
         self.has_arrived = False
@@ -156,12 +161,24 @@ class Dialogue:
         self._steerings.append(steering := Steering(event, follows))
         self.recording.steer(steering)
 
+    def take_over(self, substitute: Substitute) -> None:
+        """Gives the reply to the request that is waiting for its advice."""
+        self._substitute = substitute
+
+    def lost_takeover(self) -> int | None:
+        """The step of any takeover whose reply the agent did not go on from."""
+        steps = self.recording.steps()
+        return next((each.step for each in self._taken_over if each not in steps), None)
+
     def finish_request(self, live: Live) -> Json:
         """Records the request, and returns what the model is to get."""
         exchange, request = live.exchange, live.prompt.body
         if self._model and live.is_main and self._model != request.get("model"):
             exchange.asked_for, request = request.get("model"), request | {"model": self._model}
         exchange.request, exchange.steering = request, self._steering(live)
+        live.substitute, self._substitute = self._substitute, None
+        if live.substitute:
+            self._taken_over.append(exchange)
         self.recording.ask(exchange, live.is_main)
         self.prompts[exchange] = live.prompt
         return steered(live.prompt.wire, request, exchange.steering)
@@ -173,7 +190,9 @@ class Dialogue:
         wire, exchange = live.prompt.wire, live.exchange
         outputs = wire.read_reply(mapping(reply))
         action = outputs[0] = outputs[0] | {"at": time.time()}
-        if "usage" in action:
+        if live.substitute:
+            action = outputs[0] = live.substitute.marked(action)
+        elif "usage" in action:
             price = self.prices.get(str(mapping(exchange.request).get("model")))
             action["usage"] = priced(action["usage"], price, reply)
         if was_cached:

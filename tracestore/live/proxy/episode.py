@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeVar
 
-from tracestore.live.protocols import ContextOverflowError, InfrastructureError, Mechanism
-from tracestore.live.proxy.advice import Step, WorkspaceView
+from tracestore.live.protocols import ContextOverflowError, InfrastructureError
+from tracestore.live.proxy.advice import Step
 from tracestore.live.proxy.checks import Checks, DivergenceError, Unconfirmed
 from tracestore.live.proxy.dialogue import Dialogue
 from tracestore.live.proxy.exchanges import Exchange
@@ -24,8 +24,10 @@ from tracestore.live.proxy.relay import Relay
 from tracestore.live.proxy.script import Script, read_script
 from tracestore.live.proxy.server import new_key, serve
 from tracestore.live.proxy.spending import Spending
+from tracestore.live.proxy.view import WorkspaceView
 from tracestore.live.proxy.workspace import Workspace, copy, open_workspace
 from tracestore.live.session import Session, Stopped
+from tracestore.live.steering.arms import Arm
 from tracestore.messages.fields import present
 from tracestore.schema.kinds import Json
 
@@ -55,7 +57,7 @@ def run_episode(
     harness: Harness,
     session: Session,
     *,
-    mechanism: Mechanism | None = None,
+    mechanism: Arm | None = None,
     model: str | None = None,
     watch: Callable[[Step], None] | None = None,
     need_score: bool = True,
@@ -165,7 +167,7 @@ class _Episode:
     def attach(
         self,
         session: Session,
-        mechanism: Mechanism | None,
+        mechanism: Arm | None,
         watch: Callable[[Step], None] | None,
         spending: Spending | None,
     ) -> None:
@@ -200,6 +202,11 @@ class _Episode:
         if added and not overflowed and not delivery[-added]["carried"]:
             problem = f"the steering after step {delivery[-added]['step']} never reached the model."
             raise InfrastructureError(problem + self._tail())
+        if not overflowed and (lost := dialogue.lost_takeover()):
+            raise InfrastructureError(
+                f"the agent dropped the reply of the model that took over step {lost}. "
+                f"If it stopped waiting, raise its time-out.{self._tail()}"
+            )
         leader = dialogue.recording.leader()
         if self._watch_last and leader and dialogue.watcher(leader):
             self._watch_last(leader)

@@ -25,6 +25,8 @@ class Insertion(NamedTuple):
     item: Json
     cut: int = 0
     """If not 0, it splits the message before that place, after this many characters."""
+    inside: bool = False
+    """If so, its text ends the tool result before that place, and no item is added."""
 
 
 @dataclass(eq=False)

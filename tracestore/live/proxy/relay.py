@@ -118,6 +118,10 @@ class Relay:
             if advise := dialogue.adviser(live, is_fork):
                 await _on_a_thread(advise)
             request = dialogue.finish_request(live)
+        if live.substitute:
+            _, reply = dialogue.answered(live, live.substitute.reply, False, False)
+            self._faults.pop(live.thread, None)
+            return self._whole(wire, reply, request)
         flight = _Flight(live, provider, wire.with_logprobs(request, 1) is not request)
         if self.spending:
             flight.cache_key, kept = self.spending.look_up(request)

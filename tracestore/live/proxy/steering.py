@@ -6,10 +6,12 @@ It is anchored to content. An index would move under a sliding window.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tracestore.errors import InputError
 from tracestore.live.proxy.exchanges import Exchange, Insertion
 from tracestore.live.proxy.prompts import Prompt, items_of
+from tracestore.messages.delivery import appended, is_in_result
 from tracestore.messages.parts import plain_text
-from tracestore.messages.wire import Wire
+from tracestore.messages.wire import Wire, responses
 from tracestore.schema.kinds import Json
 
 
@@ -34,12 +36,24 @@ class Steering:
 
     def insertion(self, prompt: Prompt, anchors: Sequence[Exchange | None]) -> Insertion | None:
         """An agent may keep its history in one message, whose end the steering must not follow."""
+        if self.follows and is_in_result(self.event):
+            return self._inside_result(prompt, anchors)
         if (place := self._place(prompt, anchors)) is None:
             return None
         cut = 0
         if self.opening and isinstance(text := prompt.items[place - 1].data.get("content"), str):
             cut = len(self.opening[1]) if text[len(self.opening[1]) :].strip() else 0
         return Insertion(place, self.item(prompt.wire.NAME), cut)
+
+    def _inside_result(
+        self, prompt: Prompt, anchors: Sequence[Exchange | None]
+    ) -> Insertion | None:
+        inputs = prompt.inputs[anchors.index(self.follows)] if self.follows in anchors else []
+        if not inputs:
+            return None
+        # A harness without tool calls reports a command's result in the next message.
+        place = result_among(prompt, inputs) or inputs[0]
+        return Insertion(place + 1, self.item(prompt.wire.NAME), inside=True)
 
     def _place(self, prompt: Prompt, anchors: Sequence[Exchange | None]) -> int | None:
         """Before which item it goes. None if the request has lost the anchor, or never had it."""
@@ -61,10 +75,25 @@ class Steering:
         return {"role": role, "content": plain_text(self.event["content"])}
 
 
+def result_among(prompt: Prompt, places: Sequence[int]) -> int | None:
+    """The place of the last of these items that has a tool's result."""
+    items, wire = prompt.items, prompt.wire
+    return next((n for n in reversed(places) if wire.append_to_result(items[n].data, "")), None)
+
+
 def steered(wire: Wire, request: Json, steering: Sequence[Insertion]) -> Json:
     """The request with these messages put in."""
     items = list(items_of(wire, request))
-    for place, item, cut in reversed(steering):
+    for place, item, *_ in (each for each in steering if each.inside):
+        result, text = items[place - 1], item["content"]
+        longer = wire.append_to_result(result, text)
+        if longer is None and "role" in result:
+            part_type = "input_text" if wire is responses else "text"
+            longer = result | {"content": appended(result.get("content"), text, part_type)}
+        if longer is None:
+            raise InputError("the last tool result takes no text. Steer with a user message.")
+        items[place - 1] = longer
+    for place, item, cut, _ in (each for each in reversed(steering) if not each.inside):
         if cut:
             whole = items[place - 1]
             parts = whole["content"][:cut], whole["content"][cut:]

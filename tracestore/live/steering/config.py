@@ -9,8 +9,8 @@ from tracestore.live.changes import parts_of
 from tracestore.live.config import Config, Table
 from tracestore.live.jobs import escaped, setup_digest
 from tracestore.live.plugins import BUILT_IN
-from tracestore.live.protocols import Mechanism
-from tracestore.live.steering.mechanisms import Adviser, Memory, Stronger
+from tracestore.live.steering.arms import Arm
+from tracestore.live.steering.mechanisms import Memory
 from tracestore.live.steering.policy import Steerer
 from tracestore.live.steering.subject import Subject
 from tracestore.live.world import fingerprint
@@ -62,7 +62,7 @@ class Design:
         self._config, self._subject, self.runs = config, subject, subject.runs
         self.continuations = config.table("continuations", Continuations)
         self._read_tasks()
-        self._mechanisms: dict[str, Mechanism] = {}
+        self._mechanisms: dict[str, Arm] = {}
         self._parts: dict[str, dict[str, str]] = {}
         for arm in (*config.section("mechanisms"), *self.continuations.swept):
             self.mechanism(arm)
@@ -74,12 +74,13 @@ class Design:
     @property
     def learners(self) -> dict[str, Memory]:
         """The mechanisms that learn from practice runs."""
-        return {arm: each for arm, each in self._mechanisms.items() if isinstance(each, Memory)}
+        built = ((name, arm.mechanism) for name, arm in self._mechanisms.items())
+        return {name: each for name, each in built if isinstance(each, Memory)}
 
     def has_mechanism(self, arm: str | None) -> bool:
         return arm in self._mechanisms or arm in BUILT_IN["mechanism"]
 
-    def mechanism(self, arm: str) -> Mechanism:
+    def mechanism(self, arm: str) -> Arm:
         if arm not in self._mechanisms:
             table = f"mechanisms.{arm}"
             place = (table, "use") if self._config.section(table) else ("continuations", "arms")
@@ -89,9 +90,9 @@ class Design:
                     f'or add [{table}] with use = "FILE.py:NAME".'
                 )
                 raise self._config.error(problem, *place)
-            built = self._mechanisms[arm] = self._config.build("mechanism", table, arm)
+            built = self._mechanisms[arm] = Arm.configured(self._config, arm)
             self._parts[arm] = parts_of(self._config, {"mechanism": table})
-            if isinstance(built, Adviser | Stronger):
+            if built.model is not None:
                 self._subject.need_model(built.model, *place)
             if arm in self.learners and not self.practice:
                 problem = "memory learns from other tasks. Set some aside in [runs]: practice = 10."
@@ -102,7 +103,7 @@ class Design:
         return f"{self._config.name}/{escaped(name)}" + (f"#{draw}" if draw else "")
 
     def arm_meta(self, arm: str) -> Json:
-        model = getattr(self._mechanisms[arm], "model", None)
+        model = getattr(self._mechanisms[arm].mechanism, "model", None)
         tables = f"mechanisms.{arm}", f"models.{model}"
         setup = setup_digest(self._config, *tables, **self._subject.identity)
         return {"setup": setup, "parts": self._parts[arm]}

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal
 
 from tracestore.errors import InputError
-from tracestore.live.messages import assistant, is_command, user
+from tracestore.live.messages import assistant, history, is_command, user
 from tracestore.live.models.answers import ask_for_text
 from tracestore.live.noise import Noise
 from tracestore.live.protocols import (
@@ -16,17 +16,19 @@ from tracestore.live.protocols import (
     Call,
     ContextOverflowError,
     Environment,
-    Mechanism,
     Reply,
     Request,
     SetupError,
     State,
+    Takeover,
 )
 from tracestore.live.session import Session
+from tracestore.live.steering.arms import Arm
 from tracestore.live.steering.self_evaluation import Lacking, self_evaluate
 from tracestore.live.world import World, open_copy
 from tracestore.messages import chat
-from tracestore.schema.kinds import Json
+from tracestore.messages.delivery import delivery_meta, is_in_result, last_result
+from tracestore.schema.kinds import TAKEOVER, Json, takeover_of
 
 Signals = Literal["all", "tokens", "none"]
 
@@ -54,6 +56,11 @@ class Episode:
         """For each step taken here, the events that hold its signals."""
         self.check_model: Callable[[str | None], None] = lambda name: None
         """Is given the name of the model that took each step."""
+        self._prefix: Sequence[Json] = ()
+        self._first = 0
+        """The place of the session's first event after that prefix."""
+        self._takeover: Json | None = None
+        """If another model is to take the next step: that action's `meta.takeover`."""
 
     def begin(self) -> None:
         """Records the prompt."""
@@ -67,6 +74,7 @@ class Episode:
     def resume(self, events: Sequence[Json], messages: Sequence[Json]) -> None:
         """Rebuilds the state after a prefix, and runs the calls that it left pending."""
         self.world.follow(events, self._setup.noise)
+        self._prefix, self._first = list(events), len(self._session.events)
         self.messages = list(messages)
         self.steps = sum(event["kind"] == "action" for event in events)
         pending, self.world.pending = self.world.pending, []
@@ -89,28 +97,37 @@ class Episode:
             lambda model: self._setup.agent.act(self.state(partial(self._ask_as, model))),
         )
 
-    def steer(self, mechanism: Mechanism, meta: Json | None = None) -> None:
+    def steer(self, arm: Arm, meta: Json | None = None) -> None:
         try:
-            message = mechanism(self.state())
+            advice = arm.advise(self.state())
         except ContextOverflowError:
             self.status = "context_overflow"
             return
-        if not isinstance(message, str | None):
-            raise SetupError(f"a mechanism must return text or None, not {message!r:.80}.")
-        if message:
-            self._session.record("steering", content=message, usage=self._session.bill(), meta=meta)
-            self.messages.append(user(message))
+        if isinstance(advice, Takeover):
+            self._takeover = {"model": advice.model, **(meta or {})}
+        elif advice:
+            path = [*self._prefix, *self._session.events[self._first :]]
+            meta = (meta or {}) | delivery_meta(arm.deliver, last_result(path) is not None)
+            usage = self._session.bill()
+            event = self._session.record("steering", content=advice, usage=usage, meta=meta or None)
+            if is_in_result(event):
+                self.messages = history([*path, event])
+            else:
+                self.messages.append(user(advice))
 
     def step(self) -> None:
         """One action and its calls."""
+        takeover, self._takeover = self._takeover, None
+        ask = partial(self._ask_as, takeover["model"]) if takeover else self._ask_measured
         try:
-            reply = self._setup.agent.act(self.state(self._ask_measured))
+            reply = self._setup.agent.act(self.state(ask))
         except ContextOverflowError:
             self.status = "context_overflow"
             return
         if not isinstance(reply, Reply):
             raise SetupError(f"an agent's act() must return a Reply, not {reply!r:.80}.")
-        self.check_model(reply.model)
+        if not takeover:
+            self.check_model(reply.model)
         self.steps += 1
         first = len(self.world.calls) + 1
         calls = [replace(c, call_id=c.call_id or f"c{n}") for n, c in enumerate(reply.calls, first)]
@@ -123,7 +140,7 @@ class Episode:
             signals=reply.signals or None,
             usage=self._session.bill(),
             at=time.time(),
-            meta=reply.meta or None,
+            meta=reply.meta | ({TAKEOVER: takeover} if takeover else {}) or None,
         )
         for call in calls:
             fields = vars(call) | {"meta": call.meta or None}
@@ -167,7 +184,8 @@ class Episode:
 
     def _measure(self, action: Json) -> None:
         self.measured.append([action])
-        if self._signals != "none" and not (action.get("logprobs") or action.get("signals")):
+        has_signals = action.get("logprobs") or action.get("signals")
+        if self._signals != "none" and not (has_signals or takeover_of(action)):
             self._setup.lacking.note_logprobs(self._session.models["agent"])
         if self._signals == "all":
             signals = self_evaluate(self.state(), self._setup.lacking)

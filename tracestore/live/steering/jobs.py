@@ -10,17 +10,20 @@ from typing import TYPE_CHECKING
 from tracestore.errors import InputError
 from tracestore.live.config import Config
 from tracestore.live.jobs import Done, Job, Spec, check_unchanged, escaped, progress_of
-from tracestore.live.protocols import ContextOverflowError, Mechanism, State
+from tracestore.live.protocols import ContextOverflowError, State
 from tracestore.live.session import Session
+from tracestore.live.steering.arms import Arm
 from tracestore.live.steering.config import UNSTEERED, Design
-from tracestore.live.steering.mechanisms import Adviser, Stronger, situation
+from tracestore.live.steering.mechanisms import situation
 from tracestore.live.steering.practice import read_notes
 from tracestore.live.steering.subject import Runs, Subject
+from tracestore.messages.delivery import checked_delivery
 from tracestore.schema.kinds import Json
 from tracestore.vos.study import REWIND
 
 _GUESS = 1000  # tokens in a request, until a run has measured it
-_REQUESTS = {"rewind": 0, "reflection": 2}  # any other mechanism is taken to make one
+# Any other mechanism is taken to make one request.
+_REQUESTS = {"rewind": 0, "placebo": 0, "reflection": 2}
 
 
 @dataclass(frozen=True)
@@ -121,9 +124,9 @@ class SteeringStudy:
         for arm in design.continuations.swept if phase == "continuations" else ():
             cells = self._steps(guess.steps, arm) * design.continuations.draws_of(arm)
             total += sum(guess.cell(step, arm) for step in cells)
-            if isinstance(mechanism := design.mechanism(arm), Adviser | Stronger):
+            if model := design.mechanism(arm).model:
                 asked = len(cells) * _REQUESTS.get(arm, 1) * guess.request
-                advice[mechanism.model] = advice.get(mechanism.model, 0) + asked
+                advice[model] = advice.get(model, 0) + asked
         return {model: asked / total for model, asked in advice.items() if total}
 
     def comparison(self, phase: str, store: "Store", done: Done) -> tuple[int, int]:
@@ -153,11 +156,11 @@ class SteeringStudy:
         self._mechanism(spec)
         self._subject.check(events, spec)
 
-    def _mechanism(self, spec: Spec) -> Mechanism | None:
+    def _mechanism(self, spec: Spec) -> Arm | None:
         if (text := spec.get("steer")) is not None:
             if not text.strip():
                 raise InputError("the steering message is empty. Leave it out for a bare rewind.")
-            return lambda state: str(text)
+            return Arm.saying(str(text), checked_delivery(spec.get("deliver", "user")))
         arm = spec.get("mechanism") or spec.get("arm")
         # The arm of a fork is any label, and steers only if it happens to name a mechanism.
         if spec.get("mechanism") or self._design.has_mechanism(arm):

@@ -8,8 +8,9 @@ from tracestore.live.changes import agent_tables, check_served, listing_of, mode
 from tracestore.live.config import Config
 from tracestore.live.jobs import Spec, groups_of, listing, setup_digest
 from tracestore.live.messages import history
-from tracestore.live.protocols import Mechanism, State
+from tracestore.live.protocols import State
 from tracestore.live.session import Session
+from tracestore.live.steering.arms import Arm
 from tracestore.live.steering.episode import Episode, Setup, Signals, check_boundary
 from tracestore.live.steering.policy import Steerer
 from tracestore.live.steering.subject import TABLES, Runs
@@ -89,7 +90,7 @@ class LoopSubject:
             if episode.finish() < 1 and on_failure:
                 on_failure(episode.state())
 
-    def go_on(self, session: Session, ref: str, mechanism: Mechanism | None) -> None:
+    def go_on(self, session: Session, ref: str, mechanism: Arm | None) -> None:
         events = session.store.log(ref)
         with open_world(self._setup.environment, events[0]["task"]) as world:
             episode = Episode(self._setup, world, session, "none")

@@ -21,6 +21,18 @@ class Rewind:
         return None
 
 
+class Placebo:
+    """The control for being spoken to: a message that says nothing about the task."""
+
+    def __init__(
+        self, message: Annotated[str, Field(pattern=r"\S")] = "This is an automatic message."
+    ) -> None:
+        self._message = message
+
+    def __call__(self, state: State) -> str:
+        return self._message
+
+
 class Adviser:
     """A mechanism that has a model write its advice."""
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tracestore.live.protocols import Mechanism
 from tracestore.live.session import Session
+from tracestore.live.steering.arms import Arm
 from tracestore.live.steering.episode import Episode, Setup, Signals
 from tracestore.live.world import open_world
 from tracestore.schema.kinds import Json
@@ -21,7 +21,7 @@ class Steerer:
 
     signals: Signals
     monitor: "Monitor"
-    mechanisms: Mapping[str, Mechanism]
+    mechanisms: Mapping[str, Arm]
     online: bool
     times: int
 

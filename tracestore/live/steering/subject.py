@@ -7,8 +7,9 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from tracestore.live.config import Table
 from tracestore.live.jobs import Spec
-from tracestore.live.protocols import Mechanism, State
+from tracestore.live.protocols import State
 from tracestore.live.session import Session
+from tracestore.live.steering.arms import Arm
 from tracestore.live.steering.episode import Signals
 from tracestore.live.steering.policy import Steerer
 from tracestore.schema.kinds import Json
@@ -68,7 +69,7 @@ class Subject(Protocol):
     ) -> None:
         """Plays the run that the session opens. `on_failure` is shown how a failed one ended."""
 
-    def go_on(self, session: Session, ref: str, mechanism: Mechanism | None) -> None:
+    def go_on(self, session: Session, ref: str, mechanism: Arm | None) -> None:
         """Rebuilds the state at an event, steers, and plays on to the outcome."""
 
     def steer(self, session: Session, policy: Steerer, twin: str) -> None:

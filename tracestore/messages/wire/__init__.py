@@ -33,6 +33,9 @@ class Wire(Protocol):
     def edit_call(self, reply: Json, call_id: str, args: str | Json | None) -> None:
         """Gives a call of the reply new arguments, or with None takes it out."""
 
+    def append_to_result(self, item: Json, text: str) -> Json | None:
+        """A request's item with the text after its last tool result. None if none takes text."""
+
     def with_logprobs(self, request: Json, top: int) -> Json:
         """The request, asking for log-probabilities. It is the same object if nothing is added."""
 

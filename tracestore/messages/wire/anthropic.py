@@ -6,6 +6,7 @@ from typing import Any
 
 from tracestore.messages import anthropic
 from tracestore.messages.conversation import Call, converse
+from tracestore.messages.delivery import appended
 from tracestore.messages.fields import a_list, embedded_json, mapping, objects, present, rest
 from tracestore.messages.wire.sse import Written, write_event
 from tracestore.schema.kinds import Json
@@ -42,6 +43,14 @@ def edit_call(reply: Json, call_id: str, args: str | Json | None) -> None:
             else:
                 block["input"] = Call({}, call_id, "", args, "model").object()
             return
+
+
+def append_to_result(item: Json, text: str) -> Json | None:
+    blocks = objects(item.get("content"))
+    if not (results := [block for block in blocks if block.get("type") == "tool_result"]):
+        return None
+    longer = results[-1] | {"content": appended(results[-1].get("content"), text)}
+    return item | {"content": [longer if block is results[-1] else block for block in blocks]}
 
 
 def with_logprobs(request: Json, top: int) -> Json:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from tracestore.messages import chat
+from tracestore.messages.delivery import appended
 from tracestore.messages.fields import as_text, mapping, objects, present, rest
 from tracestore.messages.parts import plain_text
 from tracestore.messages.wire.sse import DONE, Written, write_event
@@ -43,6 +44,11 @@ def edit_call(reply: Json, call_id: str, args: str | Json | None) -> None:
                 else:
                     call["function"]["arguments"] = as_text(args)
                 return
+
+
+def append_to_result(item: Json, text: str) -> Json | None:
+    is_result = item.get("role") in ("tool", "function")
+    return item | {"content": appended(item.get("content"), text)} if is_result else None
 
 
 def with_logprobs(request: Json, top: int) -> Json:

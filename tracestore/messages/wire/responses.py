@@ -5,6 +5,7 @@ from typing import Any
 
 from tracestore.messages import responses
 from tracestore.messages.conversation import Call, converse
+from tracestore.messages.delivery import appended
 from tracestore.messages.fields import a_list, mapping, objects
 from tracestore.messages.layout import RESPONSES_ARGUMENTS
 from tracestore.messages.wire import chat
@@ -18,6 +19,7 @@ SYSTEM = "instructions"
 
 _LOGPROBS = "message.output_text.logprobs"
 _ENDINGS = ("response.completed", "response.incomplete")
+_TEXT_RESULTS = ("function_call", "custom_tool_call", "local_shell_call", "apply_patch_call")
 _TEXT_ARGUMENTS = {
     "function_call": "response.function_call_arguments",
     "custom_tool_call": "response.custom_tool_call_input",
@@ -53,6 +55,14 @@ def edit_call(reply: Json, call_id: str, args: str | Json | None) -> None:
                 edited = call.text() if kind in _TEXT_ARGUMENTS else call.object()
                 item[RESPONSES_ARGUMENTS[kind]] = edited
             return
+
+
+def append_to_result(item: Json, text: str) -> Json | None:
+    """The outputs of a computer and of a shell have shapes of their own, with no room for text."""
+    kind = str(item.get("type")).removesuffix("_output")
+    if kind == item.get("type") or kind not in _TEXT_RESULTS:
+        return None
+    return item | {"output": appended(item.get("output"), text, "input_text")}
 
 
 def with_logprobs(request: Json, top: int) -> Json:
