@@ -1,6 +1,7 @@
 """The local model, on tiny networks with random weights, against plain passes of transformers."""
 
 import json
+import shutil
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -10,6 +11,7 @@ from tests.support import require
 from tracestore.errors import TracestoreWarning
 from tracestore.live import Call, ContextOverflowError, Request, SetupError, run_sweep
 from tracestore.live.models.local import LocalModel
+from tracestore.live.models.strict import closed
 from tracestore.live.models.tool_calls import read_text
 from tracestore.vos.signals import ESTIMATORS, from_distributions, of_step
 
@@ -77,6 +79,35 @@ def test_choices_bind_the_reply_and_seeds_tell_draws_apart(folder):
     replies = [model.complete(replace(HELLO, choices=choices, seed=seed)) for seed in range(30)]
     assert {reply.content for reply in replies} == set(choices)
     assert model.complete(replace(HELLO, choices=["b"], prefill="a")).content == "ab"
+
+
+VERDICT = closed(verdict={"type": "string", "enum": ["yes", "no"]}, sure={"type": "boolean"})
+
+
+def test_a_schema_binds_the_reply(folder, tmp_path):
+    import transformers
+    from tokenizers import decoders
+
+    require(find_spec("llguidance"), "the local extra is not installed")
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.backend_tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("\u2581", " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
+    tokenizer.save_pretrained(tmp_path)
+    model = LocalModel(str(tmp_path), temperature=2)
+    request = replace(HELLO, schema=VERDICT, schema_stated=True, max_tokens=40)
+    replies = [model.complete(replace(request, seed=seed)) for seed in range(12)]
+    assert {(reply.constrained, reply.cut_off) for reply in replies} == {(True, False)}
+    found = {tuple(json.loads(reply.content).values()) for reply in replies}
+    assert found == {("yes", True), ("yes", False), ("no", True), ("no", False)}
+
+
+def test_a_tokenizer_that_no_grammar_fits_is_said_once(folder):
+    model = LocalModel(folder)
+    with pytest.warns(TracestoreWarning, match="cannot be held to a JSON schema") as caught:
+        replies = [model.complete(replace(HELLO, schema=VERDICT)) for _ in range(2)]
+    assert ([reply.constrained for reply in replies], len(caught)) == ([False, False], 1)
 
 
 def test_a_stop_text_ends_the_reply(folder):

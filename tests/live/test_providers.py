@@ -11,6 +11,7 @@ from tests.scripted import Raw, Say
 from tests.scripted.providers import ERRORS, THINKING, act_as, signature
 from tracestore.errors import TracestoreWarning
 from tracestore.live import (
+    Call,
     ContextOverflowError,
     InfrastructureError,
     Request,
@@ -25,6 +26,7 @@ from tracestore.live.models.endpoint import AnthropicModel, EndpointModel
 from tracestore.live.models.faults import classify
 from tracestore.live.models.prices import Price
 from tracestore.live.workflows.roles import ModelReviewer
+from tracestore.live.workflows.tools import Tool
 
 pytestmark = pytest.mark.filterwarnings("ignore::tracestore.errors.TracestoreWarning")
 
@@ -196,11 +198,11 @@ def test_a_reviewer_gets_room_to_think_and_a_blank_review_is_no_keep(scripted):
     model = EndpointModel("m")
 
     class Shown:
-        offered = ("KEEP",)
+        offered, tools, call = ("KEEP",), {"f": Tool("f", "", {})}, Call("f", {})
         text = staticmethod(lambda *limits: "The record.")
         ask = staticmethod(lambda request, name: model.complete(request))
 
-    assert ModelReviewer()(Shown) == "KEEP"
+    assert ModelReviewer()(Shown).text == "KEEP"
     with pytest.raises(UnansweredError):
         ModelReviewer()(Shown)
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 
-from tests.scripted import anthropic, chat, models
+from tests.scripted import anthropic, chat, models, schemas
 from tests.scripted.exchange import Raw, Refused, Say, parsed
 
 THINKING = 300
@@ -279,6 +279,14 @@ def _local(status, message):
     return check
 
 
+def _compiles(objection):
+    def check(seen):
+        problem = objection(schemas.wanted(seen.body).get("schema", {}))
+        return problem and _coded(400, problem)
+
+    return check
+
+
 def _vllm(model, context=32768):
     def check(seen):
         """It counts the limit against the context, and does not lower it."""
@@ -289,10 +297,12 @@ def _vllm(model, context=32768):
 
     _think(model, "reasoning")
     _rule(model, check)
+    _rule(model, _compiles(schemas.xgrammar_objection))
     _rule(model, _local(400, "Unterminated string starting at: line 1 column 10 (char 9)"))
 
 
 def _llama_cpp(model):
+    _rule(model, _compiles(schemas.llama_cpp_objection))
     _rule(model, _local(500, "Failed to parse tool call arguments as JSON: [json.exception"))
 
 

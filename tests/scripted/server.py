@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.scripted import anthropic, chat, responses
+from tests.scripted import anthropic, chat, responses, schemas
 from tests.scripted.exchange import Raw, Refused, Say, Seen
 
 KEY = "sk-made-up-for-the-scripted-model"
@@ -72,6 +72,7 @@ class ScriptedModel:
         if unknown and not (api is anthropic and seen.headers.get("anthropic-beta")):
             raise api.unknown_field(min(unknown))
         api.check(seen.body)
+        schemas.check(api.NAME, seen.body)
         seen.turns = api.read(seen.body, self.stored)
 
 

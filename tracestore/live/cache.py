@@ -13,8 +13,9 @@ from tracestore.log.reply_cache import RequestCache
 
 def request_key(identity: Mapping[str, Any], request: Request, stream: str) -> str:
     """Equal only for the same model, the same request and the same stream of draws."""
-    # Without an unused `schema`, the keys of a study that an earlier release began stay valid.
-    fields = {key: value for key, value in vars(request).items() if key != "schema" or value}
+    # Without the unused newer fields, the keys of a study that an earlier release began stay valid.
+    newer = ("schema", "schema_stated")
+    fields = {key: value for key, value in vars(request).items() if key not in newer or value}
     text = json.dumps([sorted(identity.items()), fields, stream], default=str)
     return hashlib.sha256(text.encode()).hexdigest()
 

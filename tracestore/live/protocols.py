@@ -93,6 +93,8 @@ class Request:
     """Set by the session from the draw, so that draws differ and each one repeats."""
     schema: Json | None = None
     """A JSON schema for the reply. Not every model can be held to it, so check what comes back."""
+    schema_stated: bool = False
+    """The messages already say what form the reply takes, so the schema is not added to them."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ class Reply:
     """Whether the token limit ended the reply before its answer was complete."""
     meta: Json = field(default_factory=dict)
     """Goes to the `action` event. An endpoint keeps its reasoning state here."""
+    constrained: bool | None = None
+    """Whether the decoder took the request's schema. A model that gives False warns of it too."""
 
 
 class Model(Protocol):

@@ -17,6 +17,7 @@ COLUMNS: dict[str, tuple[Kind, str]] = {
     "caller": ("text", "who made the call: model, text or workflow"),
     "calls": ("integer", "calls along the whole path, less the cancelled ones"),
     "cites": ("text", "the IDs of the events that the model cited, as a JSON array"),
+    "constrained": ("boolean", "whether a model's review was held to its JSON schema"),
     "content": ("text", "the text; of a list of parts, the text parts"),
     "cost": ("real", "what it cost, in the log's currency"),
     "delta": ("real", "score less reference_score"),

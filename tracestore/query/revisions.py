@@ -9,6 +9,7 @@ from tracestore.errors import InputError
 from tracestore.query import arrow
 from tracestore.query.records import Record, grouped, total, values_of
 from tracestore.query.snapshot import Snapshot
+from tracestore.query.views.events import was_constrained
 from tracestore.schema.kinds import CODES, SCOPES
 
 _COUNTS = "reviews kept fallbacks realized_arg realized_params realized_full"
@@ -19,7 +20,7 @@ _BY_ARM = arrow.declare(
     + "valid_rate:real "
     + "".join(f"{name}:integer " for name in _EDITS.split())
     + "stability:real calls:integer logical_tokens:integer actual_tokens:integer "
-    "successes_within:integer"
+    "successes_within:integer constrained:integer"
 )
 _BY_FORK = arrow.declare(
     "parent task fork_event step:integer branch arm draw:integer granted selected "
@@ -42,6 +43,7 @@ def _by_arm(snapshot: Snapshot, where: str | None, within: int | None) -> pa.Tab
         tally = sum((trial["tally"] for trial in trials), Counter[str]())
         solved = [trial for trial in trials if trial["success"]]
         row: Record = {name: tally[name] for name in f"{_COUNTS} {_EDITS}".split()}
+        row["constrained"] = tally["constrained"] if tally["by_model"] else None
         row |= {"arm": arm, "branches": len(trials), "successes": len(solved)}
         row["scored"] = sum(trial["score"] is not None for trial in trials)
         for name in "granted", "realized":
@@ -93,7 +95,8 @@ def _trials(snapshot: Snapshot, where: str | None) -> list[Record]:
         f"""SELECT e.branch, b.arm, e.kind, e.step, b.steps,
         b.score IS NULL OR head.unsettled > 0 OR b.status LIKE '%budget%' AS interrupted,
         {snapshot.dialect.text(fields, "realized")} AS realized,
-        {snapshot.dialect.text(fields, "status")} AS status
+        {snapshot.dialect.text(fields, "status")} AS status,
+        {was_constrained(snapshot.dialect)} AS constrained
         FROM the_log e JOIN the_branches b ON b.branch = e.branch
         JOIN log head ON head.position = b.head
         WHERE e.kind IN ({kinds}) AND NOT b.hidden ORDER BY e.position"""
@@ -117,6 +120,8 @@ def _tally(events: list[Record]) -> Counter[str]:
         elif event["kind"] == CODES["review"]:
             chosen = "kept" if event["realized"] == "KEEP" else f"realized_{event['realized']}"
             tally.update(["reviews", "fallbacks" if event["status"] else chosen.lower()])
+            tally["by_model"] += event["constrained"] is not None
+            tally["constrained"] += bool(event["constrained"])
     replacements = [event for event in events if event["kind"] == CODES["replacement"]]
     for event, following in zip_longest(replacements, replacements[1:]):
         # A review needs a pending call, so within one step it finds the program still running.

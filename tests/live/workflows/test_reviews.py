@@ -124,6 +124,7 @@ def test_full_keeps_the_variables_and_runs_none_of_the_remainder(study):
     assert "A reviewer replaced the rest of the block" in study.reports("s/t/c1/X")[0]
 
 
+@pytest.mark.filterwarnings("ignore:.*not held to the JSON schema")
 @pytest.mark.parametrize("view", ["code-and-history", "feedback"])
 def test_a_model_is_shown_its_view_and_offered_its_scope(study, view):
     prompts = []

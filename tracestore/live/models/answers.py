@@ -1,6 +1,8 @@
 """Gets a whole answer from a model whose reasoning may use up the token limit."""
 
+import json
 import secrets
+from contextlib import suppress
 from dataclasses import replace
 
 from tracestore.live.protocols import (
@@ -10,6 +12,7 @@ from tracestore.live.protocols import (
     Reply,
     Request,
 )
+from tracestore.schema.kinds import Json
 
 ROOM = 4096
 """Tokens for a model to think in, beyond those of its answer."""
@@ -48,6 +51,15 @@ def before_stop(text: str, request: Request) -> str:
     for stop in filter(None, request.stop):
         written = written.split(stop)[0]
     return start + written
+
+
+def object_in(text: str) -> Json:
+    """The reply's JSON object, alone or fenced. One amid prose may be a quotation."""
+    bare = text.rpartition("</think>")[2].strip().strip("`").removeprefix("json")
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(bare, strict=False), dict):
+            return found
+    return {}
 
 
 def _is_whole(reply: Reply, request: Request) -> bool:

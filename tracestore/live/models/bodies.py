@@ -16,6 +16,7 @@ from tracestore.messages.tools import write_tools
 from tracestore.schema.kinds import Json
 
 PATHS = {chat.NAME: "/chat/completions", responses.NAME: "/responses", anthropic.NAME: "/messages"}
+NOT_HELD = "cannot be held to a JSON schema, so only the prompt states it"
 
 _ANTHROPIC_LIMIT = 16000  # That API requires one, and thinking counts against it.
 _RESPONSES_LEAST = 16
@@ -23,10 +24,17 @@ _RESPONSES_LEAST = 16
 
 def with_schema_stated(request: Request) -> Request:
     """Some servers ignore a schema without a word, and others never show it to the model."""
-    if not request.schema:
+    if not request.schema or request.schema_stated:
         return request
     wanted = f"Answer with one JSON object of this schema: {json.dumps(request.schema)}"
     return replace(request, messages=[*request.messages, user(wanted)])
+
+
+def holds_schema(body: Json) -> bool:
+    """Whether the body asks for decoding that is held to a schema."""
+    formats = [mapping(body.get(key)).get("format") for key in ("text", "output_config")]
+    formats.append(body.get("response_format"))
+    return any(mapping(each).get("type") == "json_schema" for each in formats)
 
 
 def write_body(api: str, model: str, request: Request, top_logprobs: int, extra: Json) -> Json:

@@ -16,7 +16,14 @@ from tracestore.errors import InputError, warn
 from tracestore.live.messages import events_behind, forget_state
 from tracestore.live.models import ollama
 from tracestore.live.models.answers import ROOM, before_stop
-from tracestore.live.models.bodies import PATHS, read_answer, with_schema_stated, write_body
+from tracestore.live.models.bodies import (
+    NOT_HELD,
+    PATHS,
+    holds_schema,
+    read_answer,
+    with_schema_stated,
+    write_body,
+)
 from tracestore.live.models.faults import Fault, classify
 from tracestore.live.models.prices import Price, priced
 from tracestore.live.models.refusals import Refusals
@@ -168,7 +175,12 @@ class EndpointModel:
                 raise answer.without(self._key).error(self._name, self._key_name)
             if reply.reasoning or reply.usage.get("reasoning_tokens") or _ran_out(reply):
                 self._thinks = True
-            return reply
+            return replace(reply, constrained=self._took_schema(body)) if request.schema else reply
+
+    def _took_schema(self, body: Json) -> bool:
+        if not (taken := holds_schema(self._refusals.adapt(body))):
+            self._warn_once(f"{self._name} {NOT_HELD}")
+        return taken
 
     def _post(self, api: str, body: Json) -> str | Fault:
         """The answer's text, or the fault that neither waiting nor adapting has cured."""

@@ -1,16 +1,17 @@
 """A `transformers` model in this process, with whole distributions for every signal."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
+from tracestore.errors import warn
 from tracestore.live.messages import events_behind, text_of
 from tracestore.live.models.answers import before_stop
-from tracestore.live.models.bodies import with_schema_stated
+from tracestore.live.models.bodies import NOT_HELD, with_schema_stated
 from tracestore.live.models.tool_calls import read_text, without_thought
 from tracestore.live.plugins import import_extra
 from tracestore.live.protocols import ContextOverflowError, Reply, Request, SetupError
@@ -21,13 +22,14 @@ from tracestore.schema.kinds import Json
 from tracestore.vos.signals import from_distributions
 
 _ALTERNATIVES = 5
+_Follower = Callable[[list[int]], list[int]]
 
 
 class LocalModel:
     """`model` is a name on the Hugging Face Hub or a folder. Requests are answered in turn.
 
     Log-probabilities and signals describe the model's own distribution, before the temperature
-    and before a request's choices narrow it.
+    and before a request's choices or schema narrow it.
     """
 
     def __init__(
@@ -45,6 +47,8 @@ class LocalModel:
         self._cache_bytes = prefix_cache_mb << 20
         self._lock = threading.Lock()
         self._tree: Any = None
+        self._grammars: Any = None
+        self._has_warned = False
         if dtype == "int8" and device != "cpu":
             raise SetupError('dtype = "int8" runs on the CPU only. Use "bfloat16" on a GPU.')
 
@@ -62,7 +66,8 @@ class LocalModel:
         with self._lock:
             if self._tree is None:
                 self._load()
-            shown = self._prompt(with_schema_stated(request))
+            follower = self._follower(request)
+            shown = self._prompt(with_schema_stated(request), held=bool(follower))
             prompt = self._encode(shown + request.prefill)
             options = [[*self._encode(choice), self._ends[0]] for choice in request.choices]
             room = max(map(len, options), default=request.max_tokens or self._max_tokens)
@@ -72,7 +77,7 @@ class LocalModel:
                     f"the {self._context} of {self._name}."
                 )
             cached = self._tree.known(prompt)
-            tokens = self._generate(prompt, options, room, request)
+            tokens = self._generate(prompt, options, follower, room, request)
             text = request.prefill + self._tokenizer.decode(tokens)
             reply = read_text(self._tokenizer, shown, before_stop(text, request), request.tools)
             logprobs, signals = self._measure(prompt, tokens, request)
@@ -81,6 +86,7 @@ class LocalModel:
         # A small model is often held to a few tokens on purpose. Only thinking makes that a fault.
         cut_off = len(tokens) >= room and bool(reply.reasoning or request.schema)
         measured: Json = {"usage": usage, "logprobs": logprobs, "signals": signals}
+        measured["constrained"] = bool(follower) if request.schema else None
         return replace(reply, model=self._name, cut_off=cut_off, meta=state, **measured)
 
     def _load(self) -> None:
@@ -110,17 +116,38 @@ class LocalModel:
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
-    def _prompt(self, request: Request) -> str:
+    def _follower(self, request: Request) -> _Follower | None:
+        """What holds the reply to the request's schema, if anything can."""
+        if not request.schema or request.choices or request.prefill:
+            return None
+        try:
+            from tracestore.live.models._grammars import Grammars
+
+            self._grammars = self._grammars or Grammars(self._tokenizer, self._ends[0])
+            follower: _Follower = self._grammars.follower(request.schema)
+        except (ImportError, ValueError) as error:
+            if not self._has_warned:
+                warn(f"{self._name} {NOT_HELD} ({error!s:.200})")
+            self._has_warned = True
+            return None
+        return follower
+
+    def _prompt(self, request: Request, held: bool) -> str:
         text = self._tokenizer.apply_chat_template(
             _for_template(request.messages, self._name),
             tools=list(request.tools) or None,
             add_generation_prompt=True,
             tokenize=False,
         )
-        return without_thought(text) if request.prefill or request.choices else str(text)
+        return without_thought(text) if held or request.prefill or request.choices else str(text)
 
     def _generate(
-        self, prompt: list[int], options: list[list[int]], room: int, request: Request
+        self,
+        prompt: list[int],
+        options: list[list[int]],
+        follower: _Follower | None,
+        room: int,
+        request: Request,
     ) -> list[int]:
         random = np.random.default_rng(request.seed)
         temperature = self._temperature if request.temperature is None else request.temperature
@@ -128,6 +155,7 @@ class LocalModel:
         while len(tokens) < room:
             options = [option for option in options if option[: len(tokens)] == tokens]
             allowed = sorted({option[len(tokens)] for option in options})
+            allowed = follower(tokens) if follower else allowed
             if len(allowed) == 1:  # no choice, so no pass through the model
                 token = allowed[0]
             else:

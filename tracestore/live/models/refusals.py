@@ -93,6 +93,7 @@ def _with_unusable_tools(body: Json) -> Json:
 
 
 _LOGPROBS = r"log_?prob|log probabilit"
+_SCHEMA = r"schema|grammar|structured.output|(response|text|output|output_config).format"
 _NO_SIGNALS = "so requests now leave it out, and steps lack the signals that need it"
 _REMEDIES = {
     "logprobs/streamed": _Remedy(
@@ -109,12 +110,8 @@ _REMEDIES = {
     "include": _Remedy(
         ("encrypted.content", _UNSUPPORTED), lambda body: _without("encrypted_content", body=body)
     ),
-    "schema/strict": _Remedy(("response_format|json_schema",), _any_json),
-    "schema": _Remedy(
-        (r"response_format|json_schema|json.(mode|object)|text\.format|output_config\.format",),
-        _without_schema,
-        "cannot be held to a JSON schema, so only the prompt states it",
-    ),
+    "schema/strict": _Remedy((_SCHEMA,), _any_json),
+    "schema": _Remedy((rf"{_SCHEMA}|json.(mode|object)",), _without_schema),
     "reasoning/refused": _Remedy(
         (rf"\b({'|'.join(reasoning.FIELDS)})\b", _UNSUPPORTED, r"messages\W"),
         partial(_each_message, reasoning.without_state),

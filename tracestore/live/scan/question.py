@@ -1,13 +1,13 @@
 """Puts a question about one run to a model, and accepts only an allowed answer."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tracestore.errors import InputError
+from tracestore.live.models.answers import object_in
+from tracestore.live.models.strict import closed
 from tracestore.live.protocols import (
     ContextOverflowError,
     InfrastructureError,
@@ -111,7 +111,7 @@ class Question:
     def _ask(self, ask: Ask, prompt: str) -> Finding:
         messages = [{"role": "system", "content": _BRIEF}, {"role": "user", "content": prompt}]
         text = ask(Request(messages, max_tokens=_REPLY_TOKENS, schema=self._schema())).content
-        fields = _object_in(text)
+        fields = object_in(text)
         if not (answer := self._allowed(fields.get("answer", text))):
             again = f"Now reply with only one of these answers: {', '.join(self.answers)}"
             messages = [
@@ -120,7 +120,7 @@ class Question:
                 {"role": "user", "content": again},
             ]
             last = ask(Request(messages, max_tokens=_REPLY_TOKENS, choices=list(self.answers)))
-            if not (answer := self._allowed(_object_in(last.content).get("answer", last.content))):
+            if not (answer := self._allowed(object_in(last.content).get("answer", last.content))):
                 raise NoAnswerError(f"the model gave no allowed answer, but {last.content[:80]!r}")
         reason = fields.get("reason")
         reason = (reason if isinstance(reason, str) else text).strip()
@@ -133,13 +133,11 @@ class Question:
         return next((name for name in self.answers if _plain(name) == _plain(str(given))), None)
 
     def _schema(self) -> Json:
-        properties = {
-            "reason": {"type": "string"},
-            "events": {"type": "array", "items": {"type": "integer"}},
-            "answer": {"type": "string", "enum": list(self.answers)},
-        }
-        closed = {"required": list(properties), "additionalProperties": False}
-        return {"type": "object", "properties": properties, **closed}
+        return closed(
+            reason={"type": "string"},
+            events={"type": "array", "items": {"type": "integer"}},
+            answer={"type": "string", "enum": list(self.answers)},
+        )
 
 
 def _split(path: Sequence[Json], room: int) -> list[str]:
@@ -158,15 +156,6 @@ def _notes(found: list[Finding], room: int) -> str:
             break
         lines.insert(0, line)
     return "\n".join(lines)
-
-
-def _object_in(text: str) -> Json:
-    """The reply's JSON object, alone or fenced. One amid prose may be the transcript's."""
-    bare = text.rpartition("</think>")[2].strip().strip("`").removeprefix("json")
-    with suppress(ValueError, RecursionError):
-        if isinstance(found := json.loads(bare, strict=False), dict):
-            return found
-    return {}
 
 
 def _plain(answer: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from tracestore.errors import InputError
+from tracestore.errors import InputError, warn
 from tracestore.live.changes import agent_tables, listing_of, parts_of
 from tracestore.live.config import Config
 from tracestore.live.jobs import (
@@ -54,6 +54,7 @@ class WorkflowStudy:
             finished = [source for source in jobs if source.name in done]
             jobs = [job for source in finished for job in self._forks(source, phase, store, done)]
         check_unchanged(self._config, store, jobs, done, "planner, reviewer, policy or budget")
+        self._keep_to_words(jobs, store, done)
         return jobs
 
     def forecast(self, phase: str, store: "Store", done: Done) -> tuple[int, int]:
@@ -96,9 +97,26 @@ class WorkflowStudy:
         if arm and arm.frozen:
             prefix += recording(session.store.events(job.spec["frozen"]), arm)
         steer = job.spec.get("steer")
-        roles = (self._planner, self._reviewer)
+        in_words = job.opening.get("meta", {}).get("schema") is False
+        reviewer = self._reviewer
+        if in_words and isinstance(reviewer, ModelReviewer):
+            reviewer = reviewer.in_words()
+        roles = (self._planner, reviewer)
         episode = Episode(self._environment, *roles, self._settings, session, task, self._noise)
         episode.run(prefix, arm, steer)
+
+    def _keep_to_words(self, jobs: list[Job], store: "Store", done: Done) -> None:
+        """Release 0.1 sent no schema. A study that it began must not change its protocol midway."""
+        asking = [job for job in jobs if job.opening["meta"].get("schema")]
+        begun = next((done[job.name]["branch"] for job in asking if job.name in done), None)
+        if not begun or next(iter(store.events(begun))).get("meta", {}).get("schema"):
+            return
+        for job in asking:
+            job.opening["meta"]["schema"] = False
+        warn(
+            "this study's reviews were asked for in words, and stay so. For constrained reviews, "
+            "give the study a new name"
+        )
 
     def _environment(self) -> Environment:
         environment: Environment = self._build_environment()
@@ -151,6 +169,8 @@ class WorkflowStudy:
             reviewer = self._reviewer if _asks_reviewer(arm) else None
             meta = {"policy": policy} | self._setup("reviewer", reviewer, policy=policy)
             meta |= {"parts": self._reviewing} if reviewer else {}
+            if isinstance(reviewer, ModelReviewer) and reviewer.sends_schema:
+                meta["schema"] = True
             for number in _fork_points(arm, len(calls)):
                 for draw in range(self._settings.draws):
                     point = f"{source.name}/c{number}"

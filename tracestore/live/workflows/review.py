@@ -6,6 +6,7 @@ import re
 
 from tracestore.live.messages import text_of
 from tracestore.live.session import Session
+from tracestore.live.workflows import forms
 from tracestore.live.workflows.blocks import without_code
 from tracestore.live.workflows.config import Arm
 from tracestore.live.workflows.execution import Execution
@@ -13,6 +14,7 @@ from tracestore.live.workflows.pause import Pause, check_at
 from tracestore.live.workflows.roles import Reviewer, own_fault
 from tracestore.live.workflows.scopes import SCOPES, Decision, InvalidReviewError, parse
 from tracestore.live.workflows.worker import Paused
+from tracestore.schema.kinds import Json
 
 # A frame of a traceback, or the line and carets that a syntax error shows.
 _QUOTED_LINES = re.compile(r'(?m)^  line \d+: .*\n|^  File ".*", line \d+\n(?:    .*\n)*')
@@ -22,7 +24,7 @@ def review(
     run: Execution, session: Session, task: str, arm: Arm, reviewer: Reviewer | None
 ) -> None:
     pause = _pause(run, session, task, arm)
-    decision, content, status, problem = Decision(), None, "ok", None
+    decision, status, problem = Decision(), "ok", None
     try:
         answer = reviewer(pause) if reviewer and arm.scope != "KEEP" else None
     except Exception as error:
@@ -30,8 +32,7 @@ def review(
     assert run.pending is not None
     twin = None
     try:
-        content = answer.reason if isinstance(answer, Decision) else answer
-        decision = _understood(answer)
+        decision = _understood(answer, pause)
         check_at(pause, decision)
         if decision.args == run.pending.args or (
             decision.scope == "PARAMS"
@@ -42,6 +43,10 @@ def review(
             twin = run.program.with_data_of(str(decision.workflow))
     except InvalidReviewError as error:
         decision, status, problem = Decision(), "malformed", str(error)
+    meta: Json = {"problem": problem} if problem else {}
+    content = answer.reason if isinstance(answer, Decision) else answer
+    if isinstance(answer, forms.Answer):
+        content, meta["constrained"] = answer.text, answer.constrained
     run.emit(
         "review",
         call_id=run.pending.call_id,
@@ -50,7 +55,7 @@ def review(
         status=status,
         content=None if content is None else str(content),
         usage=session.bill(),
-        meta={"problem": problem} if problem else None,
+        meta=meta or None,
     )
     if twin is not None:
         run.resume_as(twin)
@@ -60,9 +65,11 @@ def review(
         run.patch(json.loads(json.dumps(decision.args)))  # as a replay will read it from the log
 
 
-def _understood(answer: object) -> Decision:
+def _understood(answer: object, pause: Pause) -> Decision:
     if answer is None or isinstance(answer, Decision):
         return answer or Decision()
+    if isinstance(answer, forms.Answer):
+        return forms.read(answer.text, pause)
     if isinstance(answer, str):
         return parse(answer)
     raise InvalidReviewError(f"a reviewer returns a Decision, not a {type(answer).__name__}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tracestore.errors import InputError
+from tracestore.errors import InputError, warn
 from tracestore.live.config import Config
 from tracestore.live.messages import user
 from tracestore.live.models.answers import ask_for_text
@@ -18,14 +18,16 @@ from tracestore.live.protocols import (
     State,
 )
 from tracestore.live.session import Session, describe
+from tracestore.live.workflows import forms
 from tracestore.live.workflows.pause import Pause
 from tracestore.live.workflows.person import PersonReviewer
 from tracestore.live.workflows.scopes import Decision
 from tracestore.messages import chat
+from tracestore.schema.kinds import Json
 
 Planner = Callable[[State], Reply | str | None]
 """Gives a model's reply, the next block's code, or None to finish."""
-Reviewer = Callable[[Pause], Decision | str | None]
+Reviewer = Callable[[Pause], Decision | forms.Answer | str | None]
 """Gives a decision, a text that states one, or None to keep."""
 
 PLANNER_PROMPT = (
@@ -64,7 +66,8 @@ class ModelPlanner:
 class ModelReviewer:
     """Shows a model the last `history` calls, with results cut to `chars` characters.
 
-    With `constrain`, a model that can do so starts its answer with one of the scopes on offer.
+    It answers in JSON, held to a schema where the model allows it. Without `schema` it answers in
+    words, and with `constrain` in words that start with one of the scopes on offer.
     """
 
     def __init__(
@@ -74,21 +77,50 @@ class ModelReviewer:
         history: Annotated[int, Field(ge=0)] = 20,
         chars: Annotated[int, Field(ge=1)] = 2000,
         constrain: bool = False,
+        schema: bool = True,
     ) -> None:
         self.model, self._system, self._history, self._chars = model, system, history, chars
-        self._constrain = constrain
+        self._constrain, self.sends_schema = constrain, schema and not constrain
+        self._warned: dict[str, object] = {}
 
-    def __call__(self, pause: Pause) -> str:
-        menu = "\n".join(_MENU[scope] for scope in pause.offered)
-        record = f"{pause.text(self._history, self._chars)}\n\n# Your decision\n{menu}"
-        messages = [chat.write_message("system", self._system), user(record)]
+    def in_words(self) -> "ModelReviewer":
+        return ModelReviewer(self.model, self._system, self._history, self._chars, schema=False)
+
+    def __call__(self, pause: Pause) -> forms.Answer:
+        return self._ask_for_json(pause) if self.sends_schema else self._ask_for_words(pause)
+
+    def _ask_for_json(self, pause: Pause) -> forms.Answer:
+        messages = self._messages(pause, forms.menu(pause))
+        request = Request(messages, schema=forms.schema_at(pause), schema_stated=True)
+        reply = ask_for_text(pause.ask, request, self.model)
+        held = bool(reply.constrained) and forms.has_form(reply.content, pause)
+        if not held and reply.constrained is not False:  # A model that says no has warned itself.
+            self._warn_once(
+                "is not held to the JSON schema of a review, so some reviews may be malformed. "
+                "Read `constrained` and `valid_rate` in `revisions`"
+            )
+        return forms.Answer(reply.content, held)
+
+    def _ask_for_words(self, pause: Pause) -> forms.Answer:
+        messages = self._messages(pause, "\n".join(_MENU[scope] for scope in pause.offered))
         choices = pause.offered if self._constrain else ()
         answer = ask_for_text(pause.ask, Request(messages, choices=choices), self.model).content
+        if choices and answer not in choices:
+            self._warn_once("ignores `constrain`. Remove it, and reviews get a JSON schema")
         if answer == "KEEP" or answer not in choices:
-            return answer
+            return forms.Answer(answer)
         start = "ARG\n" if answer == "ARG" else f"{answer}\n```python\n"
         rest = pause.ask(Request(messages, prefill=start), self.model).content
-        return rest if rest.startswith(answer) else start + rest
+        return forms.Answer(rest if rest.startswith(answer) else start + rest)
+
+    def _messages(self, pause: Pause, menu: str) -> list[Json]:
+        record = f"{pause.text(self._history, self._chars)}\n\n# Your decision\n{menu}"
+        return [chat.write_message("system", self._system), user(record)]
+
+    def _warn_once(self, problem: str) -> None:
+        mine = object()
+        if self._warned.setdefault(problem, mine) is mine:
+            warn(f"[models.{self.model}] {problem}")
 
 
 def configured(config: Config, role: str) -> Any:

@@ -118,7 +118,13 @@ def _review(d: Dialect) -> dict[str, str]:
         "content": d.prose(d.payload("e.body"), "content"),
         **_usage(d),
         "id": d.hex("e.id"),
+        "constrained": was_constrained(d),
     }
+
+
+def was_constrained(d: Dialect) -> str:
+    """Of the review `e`. Null unless a model answered it. SQLite reads `true` as 1."""
+    return f"(CAST({d.text(d.payload('e.meta'), 'constrained')} AS TEXT) IN ('1', 'true'))"
 
 
 def _at(position: str, what: str) -> str:
