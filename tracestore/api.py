@@ -171,12 +171,14 @@ class Store:
         replace: str | None = None,
         draw: int | None = None,
         name: str | None = None,
+        deliver: str | None = None,
     ) -> str:
         """Open a continuation after an event, and return its name. Nothing is copied.
 
         It starts with at most one of: a message to `steer` with, a `patch` of the arguments of
         the call that `ref` names, or a workflow to `replace` the rest with. It gets the next free
-        draw and a unique name unless you give them.
+        draw and a unique name unless you give them. With `deliver="result"` the message ends the
+        last tool result.
         """
         from tracestore.log.fork import fork
 
@@ -189,6 +191,7 @@ class Store:
             replace=replace,
             draw=draw,
             name=name,
+            deliver=deliver,
         )
 
     # Run any agent
@@ -264,6 +267,7 @@ class Store:
         *,
         steer: str | None = None,
         arm: str | None = None,
+        deliver: str | None = None,
         model: str | None = None,
         workspace: StrPath | None = None,
         score: str | None = None,
@@ -273,8 +277,9 @@ class Store:
     ) -> str:
         """Take an agent back to an event as `rerun` does, let it go on, and return the branch.
 
-        It is steered by the text `steer`, or else by the mechanism that `arm` names. `model` goes
-        on in place of the agent's own. A branch that `fork` opened goes on under its own name.
+        It is steered by the text `steer`, or else by the mechanism that `arm` names. With
+        `deliver="result"` the advice ends the last tool result. `model` goes on in place of the
+        agent's own. A branch that `fork` opened goes on under its own name.
         """
         from tracestore.live.proxy.commands import configure, continue_from
 
@@ -286,7 +291,9 @@ class Store:
             ignore=ignore,
             timeout=timeout,
         )
-        return continue_from(self, ref, harness, steer=steer, arm=arm, model=model, config=study)
+        return continue_from(
+            self, ref, harness, steer=steer, arm=arm, deliver=deliver, model=model, config=study
+        )
 
     def bisect(
         self,
@@ -295,6 +302,7 @@ class Store:
         *,
         steer: str | None = None,
         arm: str | None = None,
+        deliver: str | None = None,
         budget: int = 40,
         confidence: float = 0.9,
         target: float | None = None,
@@ -317,7 +325,7 @@ class Store:
         from tracestore.live.bisect.search import Question, bisect
         from tracestore.live.proxy.commands import configure
 
-        question = Question(steer, arm, target, budget, confidence, fresh)
+        question = Question(steer, arm, target, budget, confidence, fresh, deliver)
         harness, study = configure(
             config,
             command=command,

@@ -38,18 +38,23 @@ def test_it_names_the_fatal_step_and_keeps_the_answer(store, cli, failed):
     assert store.verify()
 
 
-def test_probes_enter_no_table_even_with_an_arm(store, failed):
+def test_probes_enter_no_table_or_export_even_with_an_arm(store, failed, scripted):
     for arm in "rewind", "hint":
         store.continue_from("lost@2", arm=arm, config=failed)
 
     def tables():
         cells = store.studies()[0].cells
         listed = store.sot(), store.sot_coverage(), store.compare("hint", "rewind"), store.summary()
-        return [table.to_pylist() for table in listed], str(cells.draws), str(cells.solved)
+        exports = (
+            list(store.preferences()),
+            [record["branch"] for record in store.sft(where="success")],
+        )
+        return [table.to_pylist() for table in listed], str(cells.draws), str(cells.solved), exports
 
     with pytest.warns(match="cluster|task"):
         before = tables()
-    store.bisect("lost", arm="hint", budget=3, config=failed)
+    store.bisect("lost", arm="hint", deliver="result", budget=3, config=failed)
+    assert any(ADVICE in seen.results[-1] for seen in scripted.requests if seen.results)
     store.bisect("lost", arm="rewind", budget=2, config=failed)
     assert len(store.ledger()) == 7
     with pytest.warns(match="cluster|task"):

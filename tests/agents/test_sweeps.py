@@ -11,7 +11,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.agents.counter import ADVICE, AGENT, Counter
-from tests.scripted import Raw, Turn
+from tests.scripted import Raw, Say, Turn
 from tests.support import ROOT, on, require, step
 from tracestore import Store
 from tracestore.errors import InputError, TracestoreWarning
@@ -233,6 +233,18 @@ def test_a_monitor_steers_a_live_agent_where_it_says_it_would(
 
     scripted.script = Counter(5, fatal=0)
     assert not steerings(store, store.run(monitor=monitor, config=config))
+
+
+def test_a_monitor_has_a_live_agent_taken_over(store, cli, study, scripted, monitors):
+    counter, stronger = Counter(7, 5), Say("Mine.", [("note", {"number": 5})])
+    scripted.script = lambda seen: stronger if seen.model == "big" else counter(seen)
+    config = study(
+        mechanisms__hint={"use": "takeover"}, models__stronger={"use": "openai", "model": "big"}
+    )
+    done = cli("run", "--monitor", monitors / "online.json", "--name", "taken", "-c", config)
+    assert ("after step 4 with hint" in done.err, "Score 1" in done.err) == (True, True)
+    assert [seen.model for seen in scripted.requests] == [*["counter"] * 4, "big", *["counter"] * 2]
+    assert "(taken over by big) Mine." in cli("log", "taken").out
 
 
 def test_a_policy_pays_only_for_what_follows_its_steering(store, study, scripted, monitors):

@@ -58,6 +58,40 @@ def test_each_mechanism_advises_and_records_its_cost(store, stumbling, arm, word
     assert event.get("usage", {}).get("output_tokens", 0) == requests
 
 
+def test_advice_ends_the_last_observation(store, stumbling):
+    branch = continue_from(store, "s/t2@1", stumbling, arm="hint", deliver="result")
+    assert (store.events(branch)[0]["arm"], score(store, branch)) == ("hint-result", 1)
+    messages, advice = store.replay(f"{branch}@2").messages(), steering(store, branch)["content"]
+    assert messages[3] == {"role": "user", "content": f"You are at -1.\n\n{advice}"}
+    # The scripted model counts ten tokens for each message that it was sent.
+    assert store.events(branch)[2]["usage"]["input_tokens"] == 10 * 4
+    early = continue_from(store, "s/t2@0", stumbling, steer="Just go right.", deliver="result")
+    assert steering(store, early)["meta"] == {"deliver": "user", "asked": "result"}
+
+
+def test_a_stronger_model_takes_one_step_and_no_more(store, stumbling):
+    events = store.events(continue_from(store, "s/t2@1", stumbling, arm="takeover"))
+    actions = [event for event in events if event["kind"] == "action"]
+    assert [event["content"] for event in actions] == ["right", *["left"] * 4]
+    assert [event.get("meta") for event in actions[:2]] == [
+        {"takeover": {"model": "stronger"}},
+        None,
+    ]
+    assert "steering" not in [event["kind"] for event in events]
+
+
+def test_a_mechanism_keeps_its_own_option_named_deliver(store, stumbling, configure, tmp_path):
+    (tmp_path / "post.py").write_text("def post(state, deliver):\n    return deliver\n")
+    config = configure(
+        environment={"count": 3},
+        models__agent={"slips": 1.0},
+        mechanisms__post={"use": "post.py:post", "deliver": "by hand"},
+    )
+    assert (
+        steering(store, continue_from(store, "s/t2@1", config, arm="post"))["content"] == "by hand"
+    )
+
+
 def test_the_critic_cannot_change_the_live_state(store, stumbling):
     branch = continue_from(store, "s/t2@1", stumbling, arm="critic")  # its probe steps right
     seen = [event["content"] for event in store.log(branch) if event["kind"] == "observation"]

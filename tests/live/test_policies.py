@@ -54,6 +54,25 @@ def test_a_monitor_steers_fresh_runs_where_it_says_it_would(store, configure, mo
         ]
 
 
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_a_monitor_delivers_and_hands_over_as_its_arms_table_says(store, configure, monitors, mode):
+    study = FRESH | {"models__stronger": {"use": "toys.py:Scripted"}}
+    study["runs"] = FRESH["runs"] | {"tasks": FRESH["runs"]["tasks"][:8]}
+    policy = {"monitor": str(monitors / f"{mode}.json")}
+    inside = {"mechanisms__hint": {"use": "toys.py:hint", "deliver": "result"}}
+    run_sweep(store, configure(**study | inside, policies__inside=policy))
+    taking = {"mechanisms__hint": {"use": "takeover"}}
+    run_sweep(store, configure(**study | taking, policies__taken=policy))
+    advised, taken = [], []
+    for task, row in runs(store, "inside").items():
+        advised += [(task, e["step"], e["meta"]["deliver"]) for e in steerings(store, row)]
+        for event in store.events(runs(store, "taken")[task]["branch"]):
+            if "takeover" in event.get("meta", {}):
+                taken.append((task, event["step"] - 1, event["content"]))
+    assert advised
+    assert [(task, step, "right") for task, step, how in advised if how == "result"] == taken
+
+
 def test_a_rollback_is_charged_for_the_steps_it_undid(store, configure, monitors):
     run_sweep(store, configure(**FRESH, policies__vos={"monitor": str(monitors / "offline.json")}))
     plain = runs(store, "none")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracestore.cli.common import AsJson, open_store
+from tracestore.cli.common import AsJson, Deliver, open_store
 from tracestore.cli.run import Command, ConfigFile, Ignore, Score, Timeout, Workspace
 from tracestore.cli.show.output import emit
 from tracestore.cli.text import note
@@ -29,6 +29,7 @@ def bisect(
     arm: Annotated[
         str | None, typer.Option(metavar="NAME", help="Try to save it with this mechanism.")
     ] = None,
+    deliver: Deliver = None,
     budget: Annotated[
         int, typer.Option(min=1, metavar="PROBES", help="The most continuations to run.")
     ] = 40,
@@ -60,6 +61,7 @@ def bisect(
         command,
         steer=steer,
         arm=arm,
+        deliver=deliver,
         budget=budget,
         confidence=confidence,
         target=target,

@@ -87,6 +87,10 @@ Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help="Write a .parquet, .csv or .jsonl file."),
 ]
+Deliver = Annotated[
+    Literal["user", "result"] | None,
+    typer.Option(help="Give the advice as a user's message, or inside the last tool result."),
+]
 Engine = Annotated[
     Literal["pyarrow", "fastparquet"], typer.Option(help="The library that writes Parquet.")
 ]

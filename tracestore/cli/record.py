@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tracestore.cli.common import AsJson, Host, Port, Ref, open_store, pairs
+from tracestore.cli.common import AsJson, Deliver, Host, Port, Ref, open_store, pairs
 from tracestore.cli.show import ingest_report
 from tracestore.cli.show.output import print_json
 from tracestore.cli.text import note
@@ -232,6 +232,7 @@ def fork(
     ] = None,
     draw: Annotated[int | None, typer.Option(min=0, help="By default the next free one.")] = None,
     name: Annotated[str | None, typer.Option(help="By default a new, unique one.")] = None,
+    deliver: Deliver = None,
 ) -> None:
     """Open a continuation after an event, and print its name.
 
@@ -242,7 +243,8 @@ def fork(
     args = None if patch is None else _arguments(patch)
     workflow = None if replace is None else _read(replace)
     store = open_store(ctx)
-    print(store.fork(ref, arm=arm, steer=steer, patch=args, replace=workflow, draw=draw, name=name))
+    change: dict[str, Any] = {"steer": steer, "patch": args, "replace": workflow}
+    print(store.fork(ref, arm=arm, draw=draw, name=name, deliver=deliver, **change))
 
 
 def _arguments(text: str) -> Any:

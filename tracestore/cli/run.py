@@ -1,7 +1,7 @@
 """`run`, `continue`, and the agent's side of `replay -- COMMAND`."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,9 +10,11 @@ from typing import Annotated, Any
 import typer
 
 from tracestore.api import Store
-from tracestore.cli.common import Ref, open_store, pairs
+from tracestore.cli.common import Deliver, Ref, open_store, pairs
 from tracestore.cli.text import note
 from tracestore.errors import InputError
+from tracestore.messages.delivery import is_fallback
+from tracestore.schema.kinds import Json, takeover_of
 from tracestore.text import counted, safe
 
 app = typer.Typer()
@@ -113,9 +115,7 @@ def run(
         branch = record(store, harness, task=task, name=name, labels=checked, config=study)
     _conclude(store, branch)
     if monitor:
-        steered = [event for event in store.events(branch) if event["kind"] == "steering"]
-        where = [f"after step {e['step']} with {e['meta']['mechanism']}" for e in steered]
-        note(f"The monitor steered it {where[0]}." if where else "The monitor left it alone.")
+        note(_what_the_monitor_did(store.events(branch)))
 
 
 @app.command("continue")
@@ -131,6 +131,7 @@ def continue_(
     steer: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Insert this message before the next action.")
     ] = None,
+    deliver: Deliver = None,
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Let another model go on for the command.")
     ] = None,
@@ -154,7 +155,7 @@ def continue_(
     if not command and config and "harness" not in Config.read(config).data:
         if model or workspace or score or ignore or timeout:
             ctx.fail("--model, --workspace, --score, --ignore and --timeout need a command.")
-        _conclude(store, continue_from(store, ref, config, arm=arm, steer=steer))
+        _conclude(store, continue_from(store, ref, config, arm=arm, steer=steer, deliver=deliver))
         return
     with _naming_what_is_left():
         branch = store.continue_from(
@@ -162,6 +163,7 @@ def continue_(
             command,
             steer=steer,
             arm=arm,
+            deliver=deliver,
             model=model,
             workspace=workspace,
             score=score,
@@ -191,6 +193,18 @@ def replay_command(store: Store, ref: str, command: list[str] | None, **options:
         note(f"Kept the workspace in {options['keep']}.")
 
 
+def _what_the_monitor_did(events: Iterable[Json]) -> str:
+    for event in events:
+        if event["kind"] == "steering":
+            step, decision = event["step"], event["meta"]
+        elif taken := takeover_of(event):
+            step, decision = event["step"] - 1, taken
+        else:
+            continue
+        return f"The monitor steered it after step {step} with {decision['mechanism']}."
+    return "The monitor left it alone."
+
+
 def _hint(store: Store, ref: str) -> str:
     """The log's command is only ever shown. The user must type it."""
     recorded = store.log(ref)[0].get("meta", {}).get("proxy")
@@ -218,6 +232,8 @@ def _conclude(store: Store, branch: str) -> None:
         note(f"Score {outcome['score']:g} after step {steps} ({outcome.get('status', 'ended')}).")
     if meta.get("exit_status"):
         note(f"The command ended with status {meta['exit_status']}.")
+    if any(is_fallback(event) for event in store.events(branch) if event["kind"] == "steering"):
+        note("There was no tool result to append to, so the advice went as a user's message.")
     for each in meta.get("steering", ()):
         if each["carried"] < each["requests"]:
             note(

@@ -29,6 +29,8 @@ class Spec(TypedDict, total=False):
 
     steer: str
     """The text of a steering message."""
+    deliver: str
+    """How the advice is to arrive, if not as the mechanism's table says."""
     mechanism: str
     """The mechanism or the reviewing arm that must be applied."""
     arm: str | None

@@ -13,6 +13,7 @@ from tracestore.live.plugins import conforming, factory
 from tracestore.live.protocols import Environment, InfrastructureError
 from tracestore.live.rewinds import arm_for, changes_since
 from tracestore.live.session import describe
+from tracestore.live.steering.arms import arm_label, check_delivery
 from tracestore.live.sweep.worker import Worker
 from tracestore.live.world import World, open_world
 
@@ -82,20 +83,25 @@ def continue_from(
     *,
     arm: str | None = None,
     steer: str | None = None,
+    deliver: str | None = None,
 ) -> str:
     """Runs the configuration's agent on from an event to its outcome, and returns the branch.
 
-    It is steered by the text `steer`, or else by the mechanism that `arm` names. A fork that has
-    no outcome yet goes on under its own name, so a call that was interrupted can be taken up.
+    It is steered by the text `steer`, or else by the mechanism that `arm` names. With
+    `deliver="result"` the advice ends the last tool result. A fork that has no outcome yet goes on
+    under its own name, so a call that was interrupted can be taken up.
     Under another model, agent or environment than its run's, its arm says so and is not `rewind`.
     """
     config = config if isinstance(config, Config) else Config.read(config)
+    check_delivery(deliver, steer, arm)
+    if deliver == "result" and "workflows" in config.data:
+        raise InputError("a planner sees no tool results, so it is steered by a user's message.")
     head = store.show(ref)
     own = store.events(head["branch"])
     outcome = next((event for event in reversed(own) if event["kind"] == "outcome"), None)
     is_open = ref == head["branch"] and own[0]["kind"] == "continuation" and outcome is None
     in_place = is_open and arm is None and steer is None
-    spec: Spec = {}
+    spec: Spec = {} if deliver is None else {"deliver": deliver}
     if steer is not None:
         spec["steer"] = steer
     elif arm is not None:
@@ -106,7 +112,8 @@ def continue_from(
         raise InputError(f"{ref} is where its episode ended. Continue from BRANCH@STEP.")
     with closing(Worker(config, store)) as worker:
         worker.study.check(store.log(ref), spec)
-        label = own[0].get("arm") if in_place else arm or (None if steer is None else "manual")
+        label = arm_label(config, arm, steer, deliver) or (None if steer is None else "manual")
+        label = own[0].get("arm") if in_place else label
         changes = changes_since(store, config, store.log(ref)[0], worker.models)
         label = arm_for(config, label, changes, in_place)
         branch = ref if in_place else store.fork(ref, arm=label)

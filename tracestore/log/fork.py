@@ -10,6 +10,7 @@ from tracestore.log.eventlog import EventLog
 from tracestore.log.reader import Reader
 from tracestore.log.resolve import resolve
 from tracestore.log.rows import Row
+from tracestore.messages.delivery import checked_delivery, delivery_meta, last_result
 from tracestore.schema.drafts import draft
 from tracestore.schema.kinds import Json
 from tracestore.schema.references import MAX_NAME, as_name, parse_place
@@ -26,9 +27,13 @@ def fork(
     replace: str | None,
     draw: int | None,
     name: str | None,
+    deliver: str | None = None,
 ) -> str:
     if sum(change is not None for change in (steer, patch, replace)) > 1:
         raise InputError("give only one of steer, patch and replace.")
+    if deliver is not None and steer is None:
+        raise InputError("there is no advice to deliver. Give a message to steer with.")
+    delivery = checked_delivery("user" if deliver is None else deliver)
     if arm == "":
         raise InputError("the arm's name is empty. Name the condition under test.")
     with log.writer(create=False) as writer:
@@ -37,11 +42,13 @@ def fork(
             raise InputError(f"the name {name!r} is taken. Choose another, or give none.")
         name = _unique_name(writer, point, arm) if name is None else name
         draw = _next_draw(writer, point, arm) if draw is None else draw
-        events = [{"kind": "continuation", "from": point.id.hex(), "draw": draw}]
+        events: list[Json] = [{"kind": "continuation", "from": point.id.hex(), "draw": draw}]
         if arm is not None:
             events[0]["arm"] = arm
         if steer is not None:
-            events.append({"kind": "steering", "content": steer})
+            has_result = delivery == "result" and last_result(writer.log(point)) is not None
+            meta = delivery_meta(delivery, has_result)
+            events.append({"kind": "steering", "content": steer} | ({"meta": meta} if meta else {}))
         elif patch is not None or replace is not None:
             events.append(_edit(writer, ref, point, patch, replace))
         placer = Placer(writer)

@@ -32,13 +32,21 @@ def is_in_result(steering: Json) -> bool:
     return mapping(steering.get("meta")).get("deliver") == "result"
 
 
+def is_fallback(steering: Json) -> bool:
+    """Whether it is a message only because there was no result."""
+    return mapping(steering.get("meta")).get("asked") == "result"
+
+
 def last_result(events: Sequence[Json]) -> int | None:
-    """The place of the latest action's last result, unless a compaction has hidden it."""
+    """The place of the latest action's last result, unless a compaction has hidden it.
+
+    A workflow has none, since its planner is not shown the results of its calls.
+    """
     found = None
     for place in reversed(range(len(events))):
         kind = events[place]["kind"]
         if kind in ("action", "compaction"):
-            return found if kind == "action" else None
+            return found if kind == "action" and "workflow" not in events[place] else None
         if kind == "observation" and found is None:
             found = place
     return None

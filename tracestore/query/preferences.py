@@ -10,6 +10,7 @@ from tracestore.log.reader import Reader
 from tracestore.log.resolve import resolve
 from tracestore.messages import chat
 from tracestore.messages.tools import write_tools
+from tracestore.query.probes import probe_names
 from tracestore.query.records import Record, grouped, values_of
 from tracestore.query.snapshot import Snapshot
 from tracestore.replay import Replay
@@ -24,6 +25,8 @@ def preferences(
 ) -> Iterator[Json]:
     """For each fork point, the best against the worst of its continuations and its parent."""
     found = snapshot.records(snapshot.select("trials", where, columns=_READ))
+    probes = probe_names(snapshot)
+    found = [row for row in found if row["branch"] not in probes]
     scored = [row for row in found if row["fork_event"] and row["score"] is not None]
     for (_, fork), rivals in grouped(scored, values_of("parent", "fork_event")).items():
         reader, first = Reader(snapshot.transaction), rivals[0]

@@ -6,6 +6,7 @@ from tracestore.errors import warn
 from tracestore.log.resolve import require_branch
 from tracestore.query.divergences import contests, path_of, shared_length
 from tracestore.query.labels import Wanted, having_labels
+from tracestore.query.probes import probe_names
 from tracestore.query.select import conditions
 from tracestore.query.snapshot import Snapshot
 from tracestore.replay.templates import template_messages, template_tools, until_last_reply
@@ -60,13 +61,15 @@ def sft(
     wanted = {require_branch(snapshot.reader, name).name for name in named}
     condition = conditions(where, having_labels(snapshot, labels))
     columns = ["branch", "task", "score", "success"]
-    conversations = _Conversations(snapshot, steering)
+    conversations, probes = _Conversations(snapshot, steering), probe_names(snapshot)
     for row in snapshot.records(
         snapshot.select("branches", condition, columns=columns, order="branch")
     ):
-        if (not named or row["branch"] in wanted) and (record := conversations.read(row["branch"])):
+        branch = row["branch"]
+        is_probe = branch.rsplit("/aside-", 1)[0] in probes  # Its linked runs go with it.
+        if (branch in wanted if named else not is_probe) and (record := conversations.read(branch)):
             if (success := row.pop("success")) is not None and not success and not named:
-                conversations.caveats["failed"].append(row["branch"])
+                conversations.caveats["failed"].append(branch)
             yield record | row
     conversations.conclude()
 

@@ -7,7 +7,7 @@ from tracestore.messages import anthropic, chat, responses
 from tracestore.messages.conversation import Conversation, converse, kept
 from tracestore.replay.context import in_context
 from tracestore.replay.request import Tools, write_request
-from tracestore.schema.kinds import Json
+from tracestore.schema.kinds import Json, takeover_of
 from tracestore.text import and_more, counted
 
 __all__ = ["Replay"]
@@ -89,8 +89,8 @@ class Replay:
         return conversation
 
     def _model(self, own: Json | None) -> str | None:
-        """The model asked for if the source was a request, and otherwise the last to answer."""
-        actions = [event for event in self.events if "model" in event]
+        """The model asked for if the source was a request, and otherwise the agent's latest."""
+        actions = [event for event in self.events if "model" in event and not takeover_of(event)]
         forked = actions and actions[-1].get("branch") != self.events[0].get("branch")
         asked = [(kept(run, f) or {}).get("model") for run in self.events[:1] for f in _FORMATS]
         answered = [action["model"] for action in actions[-1:]]

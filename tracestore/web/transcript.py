@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from tracestore.messages.delivery import is_in_result
 from tracestore.messages.parts import plain_text
 from tracestore.query.labels import as_label
 from tracestore.query.samples import LABEL as PLAN
 from tracestore.replay.texts import searchable
-from tracestore.schema.kinds import Json
+from tracestore.schema.kinds import Json, takeover_of
 from tracestore.schema.rules import Progress
 from tracestore.schema.timeouts import TIMED_OUT, observed_timeout
 from tracestore.text import counted
@@ -208,7 +209,9 @@ class Transcript:
                 yield f"granted {event['granted']}, realized {event['realized']}"
                 yield None if event["status"] == "ok" else event["status"]
             case "steering":
-                yield f"as {event['role']}"
+                yield "inside the last result" if is_in_result(event) else f"as {event['role']}"
+            case "action" if takeover_of(event):
+                yield "taken over"
             case "outcome":
                 yield "no score" if event["score"] is None else f"score {number(event['score'])}"
                 yield from (_RESULTS.get(event.get("success", "")), event.get("status"))

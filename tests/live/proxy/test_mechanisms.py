@@ -7,6 +7,7 @@ import pytest
 from tests.live.proxy.helpers import APIS, HINT, agent, bash, kinds, outcome, plan, program, results
 from tests.scripted import Say, ScriptedModel
 from tracestore import InputError
+from tracestore.live import InfrastructureError
 
 ECHOES = "echo 1", "echo 2", "echo 3"
 USES = {"openai": 'use = "openai"', "anthropic": 'use = "anthropic"'}
@@ -47,6 +48,15 @@ def test_advice_ends_the_last_result_in_every_later_request(store, scripted, tom
     assert results(store.log(branch)) == ["0", "1", "2", "3"]
     assert outcome(store, branch)["meta"]["steering"] == [{"step": 1, "requests": 3, "carried": 3}]
     assert store.rerun(branch, agent(api)).steps == 4
+    field, sent = "input" if api == "responses" else "messages", scripted.requests[-1].body
+    assert store.exact_request(branch)[field] == sent[field]
+    for format in *APIS, "atif":
+        for repair in False, True:
+            replayed = json.dumps(store.replay(branch).messages(format, repair=repair))
+            assert (replayed.count(HINT), json.dumps(shown[1]) in replayed) == (1, True)
+    for steering, second in (True, shown[1]), (False, "1"):
+        [record] = store.sft(branch, steering=steering)
+        assert record["messages"][3]["content"] == second
 
     store.continue_from(f"{branch}@2", agent(api), steer="Again.")
     texts = [turn.text for turn in scripted.requests[-1].turns if turn.text]
@@ -60,6 +70,26 @@ def test_advice_is_a_users_message_where_there_is_no_result(store, scripted, tom
     )
     assert store.events(branch)[1]["meta"] == {"deliver": "user", "asked": "result"}
     assert [(t.role, t.text) for t in scripted.requests[-1].turns][1] == ("user", HINT)
+
+
+def test_the_flag_sets_the_delivery_of_a_message_an_arm_or_a_fork(cli, store, scripted, toml):
+    scripted.script = plan("echo 1")
+    run, config = store.run(agent()), toml(IN_RESULT)
+    fork = cli("fork", f"{run}@1", "--arm", "f", "--steer", HINT, "--deliver", "result").out.strip()
+    for words, arm, result in (
+        ([fork], "f", f"1\n\n{HINT}"),
+        ([f"{run}@1", "--steer", HINT, "--deliver", "result"], "manual", f"1\n\n{HINT}"),
+        ([f"{run}@1", "--arm", "hint", "--deliver", "result"], "hint", f"1\n\n{HINT}"),
+        ([f"{run}@1", "--arm", "hint", "--deliver", "user"], "hint-user", "1"),
+    ):
+        branch = cli("continue", *words, "-c", config, "--", *agent()).out.strip()
+        assert (store.events(branch)[0]["arm"], scripted.requests[-1].results) == (arm, [result])
+        assert (f"(in the result) {HINT}" in cli("log", branch).out) == (result != "1")
+    early = cli("continue", f"{run}@0", "--steer", HINT, "--deliver", "result", "--", *agent())
+    assert "no tool result to append to" in early.err
+    for words in [], ["--arm", "rewind"]:
+        refused = cli("continue", f"{run}@1", *words, "--deliver", "result", "--", *agent())
+        assert "no advice to deliver" in refused.err
 
 
 @pytest.mark.parametrize(
@@ -88,6 +118,8 @@ def test_a_stronger_model_takes_one_step(store, scripted, strong, toml, api, oth
     assert [seen.model for seen in scripted.requests[4:]] == ["m", "m"]
 
     assert store.rerun(branch, command).steps == 4
+    assert store.exact_request(f"{branch}@2")["model"] == "big"
+    assert store.replay(f"{branch}@2").request(api)["model"] == "m"
     store.continue_from(f"{branch}@2", command)
     assert (len(strong.requests), scripted.requests[-1].model) == (1, "m")
     assert scripted.refused + strong.refused == []
@@ -124,3 +156,39 @@ def test_a_sweep_of_every_new_arm_resumes(store, scripted, strong, toml, workspa
     config.write_text(config.read_text().replace('"user"', '"tool"'))
     with pytest.raises(InputError, match=r"""study.toml.*13.*must be "user" or "result", not"""):
         store.sweep(config)
+
+
+def test_a_takeover_that_the_agent_drops_is_an_errored_draw(store, scripted, strong, toml):
+    scripted.script, strong.script = plan("echo 1"), lambda seen: Say("big says so")
+    command = program("""
+        each = Agent("Go.")
+        each.tell([(id, shell(command)) for id, command in each.ask()[1]])
+        if each.ask()[0].startswith("big"):
+            each.items.pop()
+            each.ask()
+        finish("right")
+    """)
+    config = toml(stronger(strong, "openai"))
+    with pytest.raises(InfrastructureError, match="dropped the reply of the model that took over"):
+        store.continue_from(f"{store.run(command)}@1", command, arm="takeover", config=config)
+
+
+@pytest.mark.parametrize(
+    ("api", "ends_in_image"), [("openai", False), ("responses", True), ("anthropic", True)]
+)
+def test_advice_follows_a_result_of_several_blocks(store, scripted, api, ends_in_image):
+    kind = "input_text" if api == "responses" else "text"
+    blocks = [{"type": kind, "text": "one"}, {"type": kind, "text": "two"}]
+    source = {"type": "url", "url": "https://example.com/a.png"}
+    image = {"type": "image", "source": source}
+    if api == "responses":
+        image = {"type": "input_image", "image_url": source["url"]}
+    blocks += [image] * ends_in_image
+    scripted.script = plan("echo 1")
+    command = program(f"finish(Agent('Go.', {api!r}).play(lambda command: {blocks!r}))")
+    branch = store.continue_from(f"{store.run(command)}@1", command, steer=HINT, deliver="result")
+    advised = {"type": kind, "text": HINT if ends_in_image else f"two\n\n{HINT}"}
+    expected = json.dumps([*(blocks if ends_in_image else blocks[:1]), advised], sort_keys=True)
+    for sent in scripted.requests[-1].body, store.replay(branch).messages(api):
+        assert expected in json.dumps(sent, sort_keys=True)
+    assert (outcome(store, branch)["score"], scripted.refused) == (1, [])

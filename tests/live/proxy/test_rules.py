@@ -445,3 +445,23 @@ def test_12_a_refusal_of_logprobs_is_remembered(store, scripted, status, message
         run = store.run(agent())
     assert ["logprobs" in seen.body for seen in scripted.requests] == [True, False, False, False]
     assert store.show(run)["step"] == 3
+
+
+@pytest.mark.parametrize("grows", ["blocks[-1]['text'] += new", "blocks.append(text(new))"])
+def test_6_steering_keeps_its_place_in_a_history_of_text_blocks(store, scripted, grows):
+    scripted.script = lambda seen: f"go {seen.text.count('Seen')}"
+    command = program(f"""
+        text = lambda said: {{"type": "text", "text": said}}
+        blocks = [text("Rules."), text("Play.")]
+        for number in range(4):
+            new = f" {{Agent(blocks, 'anthropic', tools=False).ask()[0]}} Seen."
+            {grows}
+        finish("right")
+    """)
+    steered = store.continue_from(f"{store.run(command)}@1", command, steer=HINT)
+    twice = store.continue_from(f"{steered}@2", command, steer="Hurry.")
+    messages = scripted.requests[-1].body["messages"]
+    texts = ["".join(block["text"] for block in each["content"]) for each in messages[::2]]
+    assert texts == ["Rules.Play. go 0 Seen.", " go 1 Seen.", " go 2 Seen."]
+    assert [each["content"] for each in messages[1::2]] == [HINT, "Hurry."]
+    assert exact_request(store, f"{twice}@4")["messages"] == messages

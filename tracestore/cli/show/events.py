@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tracestore.cli.show.screen import Screen
-from tracestore.schema.kinds import DEFAULTS, LINKS, Json
+from tracestore.messages.delivery import is_in_result
+from tracestore.schema.kinds import DEFAULTS, LINKS, Json, takeover_of
 from tracestore.text import counted, safe
 
 _COLOURS = {
@@ -32,6 +33,7 @@ def draw_log(events: Iterable[Json], *, full: bool = False, branches: bool = Fal
             (event["id"][:12], "yellow"),
             (f" {event['branch'] if branches else ''}@{event['step']:<3}", "dim"),
             (f"{event['role'] if kind == 'message' else kind:<13}", _COLOURS.get(kind, "magenta")),
+            (_manner(event), "dim"),
             (_summary(event), "red" if event.get("error") else "bold" if "draw" in event else ""),
         )
 
@@ -49,6 +51,13 @@ def draw_event(event: Json, screen: Screen | None = None) -> None:
             screen.line()
             screen.line((name, "dim"))
             print(textwrap.indent(safe(_block(name, event[name])), "    "))
+
+
+def _manner(event: Json) -> str:
+    if takeover_of(event):
+        return f"(taken over by {event.get('model', 'another model')}) "
+    is_inside = event["kind"] == "steering" and is_in_result(event)
+    return "(in the result) " if is_inside else ""
 
 
 def _summary(event: Json) -> str:

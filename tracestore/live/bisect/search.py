@@ -20,7 +20,7 @@ from tracestore.live.proxy.episode import run_episode
 from tracestore.live.proxy.harness import Harness
 from tracestore.live.proxy.script import read_script
 from tracestore.live.session import Session
-from tracestore.live.steering.arms import Arm
+from tracestore.live.steering.arms import Arm, check_delivery
 from tracestore.live.sweep.worker import run_job
 from tracestore.live.world import fingerprint
 from tracestore.query import arrow
@@ -48,12 +48,14 @@ class Question:
     budget: int
     confidence: float
     fresh: bool
+    deliver: str | None = None
 
     def __post_init__(self) -> None:
         if self.steer is not None and self.arm is not None:
             raise InputError("give only one of steer and arm.")
         if self.steer is not None and not self.steer.strip():
             raise InputError("the steering message is empty. Leave it out for a bare rewind.")
+        check_delivery(self.deliver, self.steer, self.arm)
         if self.budget < 1:
             raise InputError(f"the budget is a number of probes, 1 or more, not {self.budget}.")
         if not 0.5 <= self.confidence < 1:
@@ -135,15 +137,18 @@ def _failed_path(store: "Store", run: str, question: Question) -> list[Json]:
 
 def _mechanism(store: "Store", config: Config | None, question: Question) -> Arm | None:
     if question.arm is not None:
-        return mechanism_named(question.arm, config, store)
-    return None if question.steer is None else Arm.saying(question.steer)
+        return mechanism_named(question.arm, config, store).delivering(question.deliver)
+    return (
+        None if question.steer is None else Arm.saying(question.steer).delivering(question.deliver)
+    )
 
 
 def _setup(harness: Harness, config: Config | None, question: Question) -> str:
     """A digest of all that shapes a probe's outcome."""
     tables = f"mechanisms.{question.arm}", "models"
     shaping = list(map(config.section, tables)) if config and question.arm else []
-    return fingerprint(repr([shaping, question.steer, question.arm, identity_of(harness)]))
+    parts = [shaping, question.steer, question.arm, identity_of(harness)]
+    return fingerprint(repr([*parts, question.deliver] if question.deliver else parts))
 
 
 def _latest_search(store: "Store", run: str, setup: str | None) -> tuple[int, list[Json]]:
@@ -173,6 +178,7 @@ def _keep(
     detail = {"probability": chances.round(6).tolist(), "probes": posterior.probes}
     detail |= {"saved": posterior.saved}
     asked = {"search": number, "steer": question.steer, "arm": question.arm}
+    asked |= {"deliver": question.deliver} if question.deliver else {}
     note = {"branch": run, "kind": "annotation", "target": head, "labels": labels}
     store.append([note | {"meta": {"bisect": detail | asked | {"target": question.target}}}])
 

@@ -24,7 +24,7 @@ from tracestore.live.proxy.harness import Harness
 from tracestore.live.proxy.rescue import INTERRUPTED, Rescuer
 from tracestore.live.proxy.script import read_script
 from tracestore.live.session import Models, Session, Stopped, describe
-from tracestore.live.steering.arms import Arm
+from tracestore.live.steering.arms import Arm, arm_label, check_delivery
 from tracestore.live.steering.mechanisms import Memory
 from tracestore.live.steering.practice import read_notes
 from tracestore.schema.references import check_name
@@ -99,12 +99,14 @@ def continue_from(
     *,
     steer: str | None = None,
     arm: str | None = None,
+    deliver: str | None = None,
     model: str | None = None,
     config: Config | None = None,
 ) -> str:
     """A fork that has no outcome yet goes on under its own name, as in a sweep's environment."""
     if steer is not None and not steer.strip():
         raise InputError("the steering message is empty. Leave it out for a bare rewind.")
+    check_delivery(deliver, steer, arm)
     script = read_script(store, ref)
     script.check_continuable()
     own = store.events(script.prefix[-1]["branch"])
@@ -119,16 +121,17 @@ def continue_from(
         mechanism = Arm.saying(steer)
     elif arm is not None:
         # With another model, an arm that names no mechanism is a label.
-        mechanism = (
-            mechanism_named(arm, config, store) if _names(arm, config) or not model else None
-        )
+        is_label = model and not (deliver or _names(arm, config))
+        mechanism = None if is_label else mechanism_named(arm, config, store)
     elif in_place and len(own) == 1 and _names(own[0].get("arm"), config):
         mechanism = mechanism_named(own[0]["arm"], config, store)
     if model and (own[0].get("arm") if in_place else arm) == "rewind":
         raise InputError("a rewind keeps the run's model. Give the arm another name.")
     default = "manual" if steer is not None else "changed-model" if model else "rewind"
+    mechanism = mechanism and mechanism.delivering(deliver)
+    label = arm_label(config, arm, steer, deliver) or default
     with open_models(store, config) as models:
-        branch = ref if in_place else store.fork(ref, arm=arm or default)
+        branch = ref if in_place else store.fork(ref, arm=label)
         _run_and_store(
             harness, Session(store, models, branch, branch), mechanism=mechanism, model=model
         )

@@ -13,7 +13,7 @@ from tracestore.live.proxy.recording import aside_name
 from tracestore.live.proxy.steering import Steering, steered
 from tracestore.messages.fields import as_text, mapping
 from tracestore.messages.wire import WIRES
-from tracestore.schema.kinds import Json
+from tracestore.schema.kinds import Json, takeover_of
 
 if TYPE_CHECKING:
     from tracestore.live.store import Store
@@ -123,7 +123,10 @@ def read_script(store: "Store", ref: str) -> Script:
 
 
 def exact_request(store: "Store", ref: str) -> Json:
-    """The request to which an action was the reply, as its model got it."""
+    """The request to which an action was the reply, as its model got it.
+
+    Of a takeover it is the agent's request, with the name of the model that answered.
+    """
     path = store.log(ref)
     actions = [exchange for _, exchange in _parse(path)]
     if not actions or "request" not in _own(actions[-1].outputs[0]):
@@ -131,7 +134,13 @@ def exact_request(store: "Store", ref: str) -> Json:
     script = read_script(store, actions[-1].outputs[0]["id"])
     assert script.last
     assert script.last.request
-    return steered(WIRES[script.last.api], script.last.request, script.last.steering)
+    action = script.last.outputs[0]
+    request = steered(WIRES[script.last.api], script.last.request, script.last.steering)
+    return (
+        request | {"model": action["model"]}
+        if takeover_of(action) and "model" in action
+        else request
+    )
 
 
 def _only_steers(prefix: Sequence[Json]) -> bool:

@@ -5,11 +5,13 @@ It is anchored to content. An index would move under a sliding window.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tracestore.errors import InputError
 from tracestore.live.proxy.exchanges import Exchange, Insertion
-from tracestore.live.proxy.prompts import Prompt, items_of
+from tracestore.live.proxy.prompts import Item, Prompt, items_of, text_of
 from tracestore.messages.delivery import appended, is_in_result
+from tracestore.messages.fields import mapping, rest
 from tracestore.messages.parts import plain_text
 from tracestore.messages.wire import Wire, responses
 from tracestore.schema.kinds import Json
@@ -41,8 +43,8 @@ class Steering:
         if (place := self._place(prompt, anchors)) is None:
             return None
         cut = 0
-        if self.opening and isinstance(text := prompt.items[place - 1].data.get("content"), str):
-            cut = len(self.opening[1]) if text[len(self.opening[1]) :].strip() else 0
+        if self.opening and _can_split(message := prompt.items[place - 1]):
+            cut = len(self.opening[1]) if message.text[len(self.opening[1]) :].strip() else 0
         return Insertion(place, self.item(prompt.wire.NAME), cut)
 
     def _inside_result(
@@ -96,7 +98,32 @@ def steered(wire: Wire, request: Json, steering: Sequence[Insertion]) -> Json:
     for place, item, cut, _ in (each for each in reversed(steering) if not each.inside):
         if cut:
             whole = items[place - 1]
-            parts = whole["content"][:cut], whole["content"][cut:]
+            parts = _split(whole["content"], cut)
             items[place - 1 : place] = [whole | {"content": part} for part in parts if part]
         items.insert(place, item)
     return request | {wire.ITEMS: items} if steering else request
+
+
+def _can_split(item: Item) -> bool:
+    """Only a plain message has a text that is its content's."""
+    content = item.data.get("content")
+    return isinstance(content, str) or (not item.call_id and text_of(item.data) == item.text)
+
+
+def _split(content: str | list[Any], cut: int) -> tuple[str | list[Any], str | list[Any]]:
+    """Before and after a place in its text, in which a line break stands between two blocks."""
+    if isinstance(content, str):
+        return content[:cut], content[cut:]
+    for number, block in enumerate(content):
+        length = len(text_of({"content": [block]}))
+        if cut < length and (text := mapping(block).get("text")) and text[cut:].strip():
+            # An API allows few cache marks, so only the later half keeps this block's.
+            head = [rest(block, ("cache_control",)) | {"text": text[:cut]}] if cut else []
+            return [*content[:number], *head], [
+                block | {"text": text[cut:]},
+                *content[number + 1 :],
+            ]
+        if length and cut <= length:
+            return content[: number + 1], content[number + 1 :]
+        cut -= length + bool(length)
+    return content, []

@@ -3,11 +3,14 @@
 import inspect
 from dataclasses import dataclass, replace
 
+from tracestore.errors import InputError
 from tracestore.live.config import Config
 from tracestore.live.plugins import load
 from tracestore.live.protocols import Mechanism, SetupError, State, Takeover
 from tracestore.live.steering.mechanisms import Adviser, Stronger
 from tracestore.messages.delivery import DELIVERIES, Delivery, checked_delivery
+
+_SILENT = (None, "rewind", "takeover")
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Arm:
     def configured(cls, config: Config, name: str) -> "Arm":
         """What `[mechanisms.NAME]` describes, or else the built-in mechanism of that name."""
         table = f"mechanisms.{name}"
-        options, deliver = config.section(table), checked_delivery("user")
+        options = config.section(table)
+        deliver: Delivery = "user"
         with config.blame(table):
             if "deliver" in options and not _is_own_option(config, name):
                 deliver = checked_delivery(options.pop("deliver"))
@@ -30,8 +34,12 @@ class Arm:
         return cls(config.build("mechanism", table, name), deliver)
 
     @classmethod
-    def saying(cls, text: str, deliver: Delivery = "user") -> "Arm":
-        return cls(lambda state: text, deliver)
+    def saying(cls, text: str) -> "Arm":
+        return cls(lambda state: text)
+
+    def delivering(self, deliver: str | None) -> "Arm":
+        """The same with this delivery in place of its own, if one is given."""
+        return self if deliver is None else replace(self, deliver=checked_delivery(deliver))
 
     @property
     def model(self) -> str | None:
@@ -46,6 +54,24 @@ class Arm:
                 f"a mechanism must return text or None, or a Takeover, not {advice!r:.80}."
             )
         return advice
+
+
+def check_delivery(deliver: str | None, steer: str | None, arm: str | None) -> None:
+    """Refuses a delivery, given beside a message or a mechanism, that could change nothing."""
+    if deliver is not None and checked_delivery(deliver) and steer is None and arm in _SILENT:
+        raise InputError(
+            "there is no advice to deliver. Give a message to steer with, or an arm that advises."
+        )
+
+
+def arm_label(
+    config: Config | None, arm: str | None, steer: str | None, deliver: str | None
+) -> str | None:
+    """Another delivery than its table's is another condition, which must not share its cells."""
+    if arm is None or steer is not None:
+        return arm
+    own = config.section(f"mechanisms.{arm}").get("deliver", "user") if config else "user"
+    return arm if deliver in (None, own) else f"{arm}-{deliver}"
 
 
 def _is_own_option(config: Config, name: str) -> bool:

@@ -17,7 +17,6 @@ from tracestore.live.steering.config import UNSTEERED, Design
 from tracestore.live.steering.mechanisms import situation
 from tracestore.live.steering.practice import read_notes
 from tracestore.live.steering.subject import Runs, Subject
-from tracestore.messages.delivery import checked_delivery
 from tracestore.schema.kinds import Json
 from tracestore.vos.study import REWIND
 
@@ -160,11 +159,11 @@ class SteeringStudy:
         if (text := spec.get("steer")) is not None:
             if not text.strip():
                 raise InputError("the steering message is empty. Leave it out for a bare rewind.")
-            return Arm.saying(str(text), checked_delivery(spec.get("deliver", "user")))
+            return Arm.saying(str(text)).delivering(spec.get("deliver"))
         arm = spec.get("mechanism") or spec.get("arm")
         # The arm of a fork is any label, and steers only if it happens to name a mechanism.
         if spec.get("mechanism") or self._design.has_mechanism(arm):
-            return self._design.mechanism(str(arm))
+            return self._design.mechanism(str(arm)).delivering(spec.get("deliver"))
         return None
 
     def _continue(self, job: Job, session: Session) -> None:
