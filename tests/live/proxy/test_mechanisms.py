@@ -6,7 +6,7 @@ import pytest
 
 from tests.live.proxy.helpers import APIS, HINT, agent, bash, kinds, outcome, plan, program, results
 from tests.scripted import Say, ScriptedModel
-from tracestore import InputError
+from tracestore import InputError, TracestoreWarning
 from tracestore.live import InfrastructureError
 
 ECHOES = "echo 1", "echo 2", "echo 3"
@@ -125,7 +125,7 @@ def test_a_stronger_model_takes_one_step(store, scripted, strong, toml, api, oth
     assert scripted.refused + strong.refused == []
 
 
-def test_a_sweep_of_every_new_arm_resumes(store, scripted, strong, toml, workspace, tmp_path):
+def test_a_sweep_holds_each_arm_to_its_delivery(store, scripted, strong, toml, workspace, tmp_path):
     (tmp_path / "rules.py").write_text(
         "def critic(state, file):\n"
         "    with state.copy() as copy:\n"
@@ -137,7 +137,7 @@ def test_a_sweep_of_every_new_arm_resumes(store, scripted, strong, toml, workspa
     scripted.script, strong.script = plan("echo a >> log", "cat log"), lambda seen: Say("right")
     config = toml(
         f"[harness]\ncommand = {json.dumps(agent())}\nworkspace = {json.dumps(str(workspace))}\n"
-        '[runs]\ntasks = ["t"]\nsignals = "tokens"\n'
+        '[runs]\ntasks = ["t"]\nsignals = "none"\n'
         '[continuations]\narms = ["rules", "takeover", "placebo"]\nsteps = [1]\n'
         '[mechanisms.rules]\nuse = "rules.py:critic"\nfile = "log"\ndeliver = "result"\n'
         + stronger(strong, "openai")
@@ -192,3 +192,14 @@ def test_advice_follows_a_result_of_several_blocks(store, scripted, api, ends_in
     for sent in scripted.requests[-1].body, store.replay(branch).messages(api):
         assert expected in json.dumps(sent, sort_keys=True)
     assert (outcome(store, branch)["score"], scripted.refused) == (1, [])
+
+
+def test_a_request_that_the_stronger_model_refuses_is_sent_plain(store, scripted, strong, toml):
+    scripted.fields.add("top_k")
+    scripted.script, strong.script = plan("echo 1"), lambda seen: Say("right")
+    command = program("finish(Agent('Go.', top_k=40, stop='END').play())")
+    run, config = store.run(command), toml(stronger(strong, "openai") + "temperature = 0")
+    with pytest.warns(TracestoreWarning, match="refuses the agent's own request.*top_k"):
+        branch = store.continue_from(f"{run}@1", command, arm="takeover", config=config)
+    assert [seen.body["temperature"] for seen in strong.requests] == [0, 0]
+    assert (strong.requests[1].body["stop"], outcome(store, branch)["score"]) == (["END"], 1)

@@ -124,16 +124,21 @@ class EndpointModel:
         return replace(reply, content=content, cut_off=cut_off)
 
     def _relay(self, request: Relayed) -> Reply | None:
-        """None if only a translation will do, as when the agent's reasoning state is refused."""
+        """None if the endpoint refuses something in it, such as a beta field or reasoning state."""
         body = request.body_for(self.identity)
         answer = self._post(request.api, body)
         if isinstance(answer, str):
             reply = self._read(request.api, body, answer)
             return replace(reply, meta={VERBATIM: json.loads(answer)})
-        may_switch = self._may_switch and "v1/responses" in answer.message
-        if may_switch or answer.kind == "cut_off" or _STALE_STATE.search(answer.message):
-            return None
-        raise answer.without(self._key).error(self._name, self._key_name)
+        fault = answer.without(self._key)
+        if fault.kind == "request" or "v1/responses" in fault.message:
+            self._warn_once(
+                f"{self._name} refuses the agent's own request, so it gets only the messages, "
+                f"tools, limit and stop texts. It said: {fault.message[:200]}"
+            )
+        elif fault.kind != "cut_off":
+            raise fault.error(self._name, self._key_name)
+        return None
 
     def _ask_up_to(self, request: Request, limit: int | None) -> Reply:
         """Some servers refuse a limit that the context has no room for, though the prompt fits."""
