@@ -21,7 +21,7 @@ HINT = "Copy the file, and do not type the number."
 
 
 def is_steered(seen):
-    return HINT in seen.text
+    return HINT in seen.text or seen.model == "stronger"
 
 
 @dataclass
@@ -88,6 +88,11 @@ OWN_LOGS = {
     "Claude Code": "$HOME/.claude/projects/*/*.jsonl",
     "Codex": "codex/sessions/*/*/*/*.jsonl",
 }
+STREAMING = {
+    "OpenAI's SDK": 'use = "openai"\napi = "responses"',
+    "Anthropic's SDK": 'use = "anthropic"',
+}
+"""These are also advised inside a result, and taken over by a model of this table."""
 CHOSEN = OTHERS if os.environ.get("MORE_AGENTS") else IN_CI
 
 CODEX_FEATURES = """
@@ -210,6 +215,17 @@ def test_it_is_recorded_replayed_steered_and_swept(
     cells = store.sot("arm <> 'manual'").to_pylist()
     assert {cell["arm"]: cell["delta"] for cell in cells} == {"hint": 1}
     assert sorted(path.name for path in work.iterdir() if path.suffix == ".txt") == []
+
+    if name in STREAMING:
+        (tmp_path / "big.toml").write_text(
+            f'[models.stronger]\nmodel = "stronger"\n{STREAMING[name]}'
+        )
+        again = "continue", "first@1", "-c", "big.toml", "--score", score
+        assert score_of(run(*again, "--steer", HINT, "--deliver", "result", *rest)) == 1
+        assert [seen.results[0].endswith(HINT) for seen in of_the_agent()] == [True, True]
+        assert score_of(taken := run(*again, "--arm", "takeover", *rest)) == 1
+        assert [seen.model == "stronger" for seen in of_the_agent()] == [True, False]
+        run("replay", taken, *rest)
 
     if name in OWN_LOGS:
         run("ingest", logs, "--prefix", "own/")
