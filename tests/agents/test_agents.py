@@ -223,7 +223,8 @@ def test_it_is_recorded_replayed_steered_and_swept(
         again = "continue", "first@1", "-c", "big.toml", "--score", score
         assert score_of(run(*again, "--steer", HINT, "--deliver", "result", *rest)) == 1
         assert [seen.results[0].endswith(HINT) for seen in of_the_agent()] == [True, True]
-        assert score_of(taken := run(*again, "--arm", "takeover", *rest)) == 1
+        taken = run(*again, "--arm", "takeover", *rest)
+        assert score_of(taken) == 1
         assert [seen.model == "stronger" for seen in of_the_agent()] == [True, False]
         run("replay", taken, *rest)
 

@@ -163,3 +163,10 @@ def test_no_number_is_rounded_across_a_line(client, filled):
     shown = display.percent(0.9996), display.signed(0.001), display.brief(0.999)
     assert shown == ("99.96%", "+0.001", "+.99")
     assert (display.p_value(0.04996), display.number(999.7)) == ("0.04996", "1,000")
+
+
+def test_advice_inside_a_result_and_a_takeover_are_marked(shown):
+    advice = {"kind": "steering", "content": "Slower.", "meta": {"deliver": "result"}}
+    taken = {"kind": "action", "model": "big", "meta": {"takeover": {"model": "stronger"}}}
+    page = shown({"kind": "observation", "content": "Seen."}, advice, taken)
+    assert re.search("inside the last result.*Slower.*taken over.*big", words(transcript(page)))

@@ -72,7 +72,7 @@ TAKEOVER = "takeover"
 
 def takeover_of(event: Json) -> Json | None:
     """Which `model` took this action over, and for a monitor its decision."""
-    found = event.get("meta", {}).get(TAKEOVER) if event["kind"] == "action" else None
+    found = (event.get("meta") or {}).get(TAKEOVER) if event["kind"] == "action" else None
     return found if isinstance(found, dict) else None
 
 
