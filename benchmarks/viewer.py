@@ -4,8 +4,10 @@
 
 The large store should hold the same steering study as the small one, with ten times its runs, so
 that a page shows the same things on both. Pages are requested in this process. A first visit is to
-a viewer that has worked nothing out yet, on the large store. A browser may then be told to wait, so
-both its first answer and the whole page are timed. `--search` also builds both search indexes.
+a viewer that has worked nothing out yet, on the large store. A page may arrive before its slow
+parts, so the last of those is timed too. Modules and templates have been loaded by then, except in
+the visits to a new `serve` process that follow. `--search` builds the large store's search index
+anew for each of two searches: one with many hits, and one that must go through the whole log.
 """
 
 import argparse
@@ -14,11 +16,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
+import httpx2
 from starlette.testclient import TestClient
 
 from benchmarks.study import Study
@@ -29,6 +33,7 @@ from tracestore.web.pages.visit import Site
 from tracestore.web.server import application
 
 LONG_STEPS, REPORT_STEPS = 1666, 1000
+PARTIAL = 'data-partial="true"'
 QUIET = "--disable-quic --no-first-run --disable-background-networking --disable-component-update"
 WATCH_STALLS = """
     window.stalls = [];
@@ -58,7 +63,8 @@ def pages(store: Store, search: bool) -> dict[str, Callable[[int], str]]:
     }
     if search:
         words = list(dict.fromkeys(store.log(run)[1]["content"].split()))
-        found["new search"] = lambda n: f"/search?{urlencode({'q': f' {words[n]} '})}"
+        found["search for a word"] = lambda n: f"/search?{urlencode({'q': f' {words[n]} '})}"
+        found["search in vain"] = lambda n: f"/search?q=nowhere{n}"
     return found
 
 
@@ -66,24 +72,33 @@ def viewer(store: Store) -> TestClient:
     return TestClient(application(Site(store)), base_url="http://localhost")
 
 
+def visit(client: httpx2.Client, address: str) -> tuple[Cost, Cost]:
+    """Until a browser has a page, and until it has that page's last part.
+
+    A notice to wait is no page. Like the viewer's script, it asks again at once for what it lacks.
+    """
+
+    def ask_until(is_enough: Callable[[str], bool], text: str = "data-waiting") -> str:
+        while "data-waiting" in text or not is_enough(text):
+            text = client.get(address, headers={"accept": "text/html"}).text
+        return text
+
+    first, (text,) = time_each(ask_until, [bool])
+    rest, _ = time_each(partial(ask_until, lambda text: PARTIAL not in text), [text])
+    return first, Cost(first.wall + rest.wall, first.cpu + rest.cpu)
+
+
 def first_visit(store: Store, address: str) -> tuple[Cost, Cost]:
-    """Until a browser has its first answer, and until it has the page."""
-    client, answers = viewer(store), []
-
-    def visit(address: str) -> None:
-        while True:
-            cost, (page,) = time_each(
-                partial(client.get, headers={"accept": "text/html"}), [address]
-            )
-            answers.append(cost)
-            if page.status_code != 202:
-                return
-
-    whole, _ = time_each(visit, [address])
+    costs = visit(viewer(store), address)
     for thread in threading.enumerate():  # What it left running would slow the next visit.
         if thread is not threading.current_thread() and not isinstance(thread, threading.Timer):
-            thread.join(30)
-    return answers[0], whole
+            thread.join()
+    return costs
+
+
+def drop_search_index(store: Store) -> None:
+    with store.eventlog.locked() as transaction:
+        transaction.execute("DROP TABLE IF EXISTS search_segments")
 
 
 def compare(paths: list[Path], repeats: int, search: bool) -> None:
@@ -91,7 +106,7 @@ def compare(paths: list[Path], repeats: int, search: bool) -> None:
     clients = [viewer(store) for store in stores]
     print(
         "| Page | Small, ms | Large, ms | Ratio | CPU ratio "
-        "| First answer, s (CPU) | Whole first visit, s (CPU) |"
+        "| First visit: the page, s (CPU) | Its last part, s (CPU) |"
     )
     print("|---|---:|---:|---:|---:|---:|---:|")
     for name, address in pages(stores[0], search).items():
@@ -103,6 +118,8 @@ def compare(paths: list[Path], repeats: int, search: bool) -> None:
             return cost
 
         measure(0, repeats)  # It loads the page's modules and templates.
+        if name.startswith("search"):
+            drop_search_index(stores[1])
         costs = first_visit(stores[1], address(repeats))
         first = " | ".join(f"{cost.wall:.2f} ({cost.cpu:.2f})" for cost in costs)
         measure(1, repeats)
@@ -116,34 +133,49 @@ def compare(paths: list[Path], repeats: int, search: bool) -> None:
         )
 
 
+@contextmanager
+def serving(path: Path) -> Iterator[str]:
+    command = [sys.executable, "-m", "tracestore", "--store", str(path), "serve", "--port", "0"]
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    try:
+        assert server.stdout
+        yield server.stdout.readline().strip()
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def visit_new_servers(path: Path) -> None:
+    """A page that is asked for as soon as the address is printed competes with the start-up."""
+    print("\nFrom the moment that a new `serve` prints its address:")
+    for page in "", "study":
+        with httpx2.Client(timeout=None, trust_env=False) as client, serving(path) as address:
+            first, last = visit(client, address + page)
+        print(
+            f"- /{page}: the page after {first.wall:.2f} s, its last part after {last.wall:.2f} s"
+        )
+
+
 def open_long_branch(folder: Path) -> None:
     from playwright.sync_api import sync_playwright
 
     with Store(path := folder / "long.db") as store:
         events = len(store.append(Study().run("long", LONG_STEPS)))
-    command = [sys.executable, "-m", "tracestore", "--store", str(path), "serve", "--port", "0"]
-    server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    try:
-        assert server.stdout
-        address = server.stdout.readline().strip()
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(
-                executable_path=shutil.which("chromium"), args=QUIET.split()
-            )
-            page = browser.new_page()
-            page.set_default_timeout(300_000)
-            page.add_init_script(WATCH_STALLS)
-            page.goto(address)
-            print(f"\nA branch of {events:,} events, in Chromium:")
-            for view in "branch?name=long", "branch?name=long&step=1600", "event/long":
-                page.goto(address + view)
-                loaded = page.evaluate("performance.getEntriesByType('navigation')[0].duration")
-                page.wait_for_timeout(500)
-                stall = page.evaluate("Math.max(50, ...stalls)")
-                print(f"- /{view}: loaded in {loaded:.0f} ms; no task took over {stall:.0f} ms")
-    finally:
-        server.terminate()
-        server.wait()
+    with serving(path) as address, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=QUIET.split()
+        )
+        page = browser.new_page()
+        page.set_default_timeout(300_000)
+        page.add_init_script(WATCH_STALLS)
+        page.goto(address)
+        print(f"\nA branch of {events:,} events, in Chromium:")
+        for view in "branch?name=long", "branch?name=long&step=1600", "event/long":
+            page.goto(address + view)
+            loaded = page.evaluate("performance.getEntriesByType('navigation')[0].duration")
+            page.wait_for_timeout(500)
+            stall = page.evaluate("Math.max(50, ...stalls)")
+            print(f"- /{view}: loaded in {loaded:.0f} ms; no task took over {stall:.0f} ms")
 
 
 def write_long_report(folder: Path) -> None:
@@ -174,6 +206,7 @@ def main() -> None:
     parser.add_argument("--no-browser", action="store_true")
     options = parser.parse_args()
     compare(options.stores, options.repeats, options.search)
+    visit_new_servers(options.stores[1])
     with tempfile.TemporaryDirectory() as folder:
         write_long_report(Path(folder))
         if not options.no_browser:

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.calibration.scoring import Reading
 from tracestore.live.scan.agreement import agreement
-from tracestore.query.compare import judge
 from tracestore.query.compare_runs import pair_runs
+from tracestore.query.pairs import judge
 from tracestore.query.records import Record
 from tracestore.query.summary import summarize_runs
 

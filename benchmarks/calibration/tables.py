@@ -8,9 +8,12 @@ import numpy as np
 
 from benchmarks.calibration.scoring import Reading
 from tracestore.query.compare import compare_arms
-from tracestore.query.effects import MEANS, summarize
+from tracestore.query.effects import MEANS, cells_of, summarize
+from tracestore.query.frame import Frame
 from tracestore.query.records import Record
 from tracestore.query.samples import REWIND, Sample, Weights
+
+_LABELS = "branch run arm fork_event benchmark agent task variant cluster"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Tables:
             run = {"run": f"run-{number:03}", "task": f"task-{number:03}", "steps": length}
             run |= dict.fromkeys(["benchmark", "agent", "group", "variant", "output_tokens"])
             run |= {"reference_score": float(won), "reference_success": bool(won)}
+            run |= {"cluster": run["task"], "predicted_delta": None}
             table.runs.append(run)
             usual = abs(won - self.base) + random.uniform(-1, 1) * self.base / 3
             for arm in (*self.arms, REWIND):
@@ -81,9 +85,13 @@ class Tables:
     def read(self, table: Table) -> tuple[Record, list[Record]]:
         """The row of `compare ARM rewind` for the first arm, and those of `sot --summary`."""
         both = [row for row in table.branches if row["arm"] in (self.arms[0], REWIND)]
-        (compared,) = compare_arms(both, self.arms[0], table.weights)
-        rewinds = [cell for cell in table.cells if cell["arm"] == REWIND]
-        return compared, summarize(table.cells, rewinds, table.weights)
+        draws = Frame.of(both, _LABELS, "step score output_tokens predicted_delta")
+        draws = draws.with_columns(
+            step=draws["step"].astype(int), is_direct=np.ones(len(both), bool)
+        )
+        (compared,) = compare_arms(draws, self.arms[0], table.weights)
+        cells = cells_of(table.cells)
+        return compared, summarize(cells, cells, table.weights)
 
     def __call__(self, random: np.random.Generator) -> Iterator[Reading]:
         compared, summary = self.read(self.draw(random))

@@ -12,10 +12,10 @@ from tests.support import on, run_of
 from tests.web.reading import link_to, links, listed, rows, words
 from tests.web.samples import ODD_NAME, continuation, png
 from tracestore.errors import InputError
+from tracestore.query.trials import Trials
 from tracestore.vos import Monitors
 from tracestore.web import cache
 from tracestore.web.heatmap import Grid
-from tracestore.web.pages import overview
 
 
 def test_every_link_leads_to_a_page_and_none_changes_the_log(client, filled):
@@ -183,9 +183,10 @@ def test_what_is_erased_or_retracted_leaves_the_pages(client, filled):
 
 
 def test_study_wide_figures_are_computed_once_for_each_position(client, filled, monkeypatch):
-    calls, summary = [], filled.sot_summary
-    monkeypatch.setattr(filled, "sot_summary", lambda *a: calls.append(a) or summary(*a))
+    calls, read = [], Trials.read
+    monkeypatch.setattr(Trials, "read", lambda *a: calls.append(a) or read(*a))
     assert client.get("/study").text == client.get("/study").text
+    assert "Each arm against critic" in client.get("/study?against=critic").text
     assert len(calls) == 1
     filled.append(continuation("lost", 3, "critic", 1))
     assert "critic 100% 4 0 0" in words(client.get("/study").text)
@@ -225,23 +226,6 @@ def test_long_texts_make_shorter_pages_and_no_event_is_lost(client, filled):
     shown = [id for page in pages for id in re.findall(r'id="e-(\w+)"', page.text)]
     assert shown == [event["id"][:12] for event in filled.log("wordy")]
     assert 'id="step-17"' in client.get("/branch?name=wordy&step=17").text
-
-
-@pytest.mark.both_databases
-def test_a_large_store_shows_its_latest_runs_before_it_has_read_them_all(client, monkeypatch):
-    waiting = []
-    monkeypatch.setattr(overview, "_LARGE", 0)
-    monkeypatch.setattr(overview, "_RUNS", 3)
-    monkeypatch.setattr(overview, "in_background", waiting.append)
-    first = client.get("/")
-    assert "<h1>The latest 3 runs" in first.text
-    assert 'data-position="0"' in first.text
-    waiting.pop()()
-    whole = client.get("/")
-    assert "<h1>4 runs" in whole.text
-    assert re.findall("<table.*</table>", first.text, re.S) == re.findall(
-        "<table.*</table>", whole.text, re.S
-    )
 
 
 def test_a_search_that_its_kind_empties_offers_every_kind(client):

@@ -9,6 +9,7 @@ from tracestore.query.labels import Wanted, having_labels, label_names, label_va
 from tracestore.query.records import Record
 from tracestore.query.select import conditions
 from tracestore.query.snapshot import Snapshot
+from tracestore.query.views.branches import IS_RUN
 from tracestore.text import counted, nearest
 
 TASK = ("benchmark", "task", "variant")
@@ -18,7 +19,7 @@ TASK = ("benchmark", "task", "variant")
 def _is_attempt(d: Dialect) -> str:
     """A sub-agent names the call that started it, or where its log lacks that, only the run."""
     host = d.text(d.payload("opening.meta"), "parent_run")
-    return f"""parent IS NULL AND NOT EXISTS (SELECT 1 FROM log opening
+    return f"""{IS_RUN} AND NOT EXISTS (SELECT 1 FROM log opening
         WHERE opening.position = branches.position AND (opening.fields LIKE '%"spawned_by":%'
         OR (opening.meta <> 0 AND {host} IS NOT NULL)))"""
 

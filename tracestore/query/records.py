@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -27,11 +27,21 @@ def grouped(
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
+    return {each: groups[each] for each in ascending(groups)}
+
+
+def ascending(values: Collection[Any]) -> list[Any]:
+    """Values or tuples of them in order, with None last."""
+
+    def key(value: Any) -> Any:
+        return list(map(key, value)) if isinstance(value, tuple) else (value is None, value)
+
+    known = [value for value in values if value is not None]
     try:
-        keys = sorted(groups)  # It is far faster, and agrees unless None meets a value.
+        known.sort()  # It is far faster, and agrees unless None meets a value.
     except TypeError:
-        keys = sorted(groups, key=lambda values: [(value is None, value) for value in values])
-    return {each: groups[each] for each in keys}
+        known.sort(key=key)
+    return known + [None] * (len(values) - len(known))
 
 
 def values_of(*columns: str) -> Callable[[Record], tuple[Any, ...]]:

@@ -4,14 +4,16 @@ A sample is declared by an annotation on each run, labelled `vos_plan`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from tracestore.errors import InputError, warn
-from tracestore.query.records import Record
+from tracestore.query.frame import Column, Frame
 from tracestore.query.snapshot import Snapshot
 from tracestore.query.views.branches import DRAWS
 from tracestore.schema.kinds import CODES
@@ -110,31 +112,32 @@ class Weights:
             return 1.0
         return 1 / sample.probability[step - 1] if step in sample.chosen else 0.0
 
-    def weigh(self, cells: Sequence[Record]) -> list[Record]:
-        """The cells that count, each with its `weight`. It warns of what weights cannot undo."""
+    def of_each(self, cells: Frame) -> Column:
         if not self.samples:
-            for cell in cells:
-                cell["weight"] = 1.0
-            return list(cells)
-        for cell in cells:
-            cell["weight"] = self.of(cell["run"], cell["step"], cell["arm"])
-        if stray := {(c["run"], c["step"], c["arm"]) for c in cells if not c["weight"]}:
+            return np.ones(len(cells))
+        return np.array(list(starmap(self.of, cells.values("run", "step", "arm"))), float)
+
+    def weigh(self, cells: Frame) -> Column:
+        """Like `of_each`, but it warns of what weights cannot undo."""
+        weights = self.of_each(cells)
+        if not self.samples:
+            return weights
+        if stray := set(cells.take(weights == 0).values("run", "step", "arm")):
             warn(
                 f"left out {counted(len(stray), 'cell')} that ran outside the plan, with an "
                 "unknown chance. The next `tracestore vos plan` takes such cells in."
             )
-        seen = {(cell["run"], cell["arm"]) for cell in cells} & self.samples.keys()
+        seen = set(cells.values("run", "arm")) & self.samples.keys()
         if blind := sorted({arm for run, arm in seen if 0 in self.samples[run, arm].probability}):
             warn(
                 f"the plan gave some cells of {and_more(blind, 3)} no chance of being run, so "
                 "these means describe only the others, and not the whole table."
             )
-        return [cell for cell in cells if cell["weight"]]
+        return weights
 
 
-def without_retries(cells: Sequence[Record]) -> list[Record]:
+def retries(cells: Frame) -> Column:
     """A rewind at step 0 is a plain retry. It is no control unless another arm starts there."""
-    steered = [cell for cell in cells if cell["arm"] != REWIND]
-    if not steered or any(cell["step"] == 0 for cell in steered):
-        return list(cells)
-    return [cell for cell in cells if cell["step"] != 0]
+    steered, at_start = ~cells.has("arm", REWIND), cells["step"] == 0
+    found: Column = at_start & (steered.any() and not (steered & at_start).any())
+    return found

@@ -38,25 +38,41 @@ def catch_up(log: EventLog) -> None:
                 position = search_index.extend(transaction)
 
 
-def search(
-    snapshot: Snapshot, text: str, where: str | None, kind: str | None, limit: int | None
-) -> pa.Table:
+def check_search(text: str, kind: str | None) -> None:
     if not text:
         raise InputError("there is nothing to search for. Give some text.")
     if kind is not None and kind not in KINDS:
         raise InputError(f"there is no kind {kind!r}. {nearest(kind, KINDS)}")
+
+
+def search(
+    snapshot: Snapshot, text: str, where: str | None, kind: str | None, limit: int | None
+) -> pa.Table:
+    check_search(text, kind)
     hits = islice(_hits(snapshot, text, where, kind), limit and checked_limit(limit))
     call = f"search({text!r}, where={where!r}, kind={kind!r}, limit={limit!r})"
     return arrow.table(_COLUMNS, hits, snapshot.source(call))
 
 
 def _hits(snapshot: Snapshot, text: str, where: str | None, kind: str | None) -> Iterator[Record]:
+    for _, hits in stretches(snapshot, text, where, kind):
+        yield from hits
+
+
+def stretches(
+    snapshot: Snapshot, text: str, where: str | None, kind: str | None, after: int = 0
+) -> Iterator[tuple[int, Iterator[Record]]]:
+    """The log after a position, in short stretches: where each ends, and its hits.
+
+    One of them ends where the index does.
+    """
     reader, wanted = snapshot.reader, re.compile(phrase(without_colours(text).casefold()))
     chosen = None
     if conditions(where) or snapshot.is_past:
         found = snapshot.records(snapshot.select("branches", where, columns=["position"]))
         chosen = {row["position"] for row in found}
-    for batch in _candidates(reader, without_colours(text)):
+
+    def hits(batch: list[Row]) -> Iterator[Record]:
         rows = [
             row
             for row in batch
@@ -68,24 +84,27 @@ def _hits(snapshot: Snapshot, text: str, where: str | None, kind: str | None) ->
             match = wanted.search(whole.casefold())
             if match and (chosen or not reader.branch_at(row.branch).state.hidden):
                 branch, id = reader.branch_at(row.branch).name, row.id.hex()
-                hit = {"id": id, "ref": id if row.is_note else f"{branch}@e{row.depth}"}
-                hit |= {"branch": branch, "kind": row.kind_name}
-                yield hit | {
-                    "step": row.step,
-                    "snippet": _snippet(whole, match.start(), len(match[0])),
-                }
+                hit: Record = {"id": id, "ref": id if row.is_note else f"{branch}@e{row.depth}"}
+                hit |= {"branch": branch, "kind": row.kind_name, "step": row.step}
+                yield hit | {"snippet": _snippet(whole, match.start(), len(match[0]))}
+
+    for end, batch in _candidates(reader, without_colours(text), after):
+        yield end, hits(batch)
 
 
-def _candidates(reader: Reader, text: str) -> Iterator[list[Row]]:
+def _candidates(reader: Reader, text: str, after: int) -> Iterator[tuple[int, list[Row]]]:
     transaction = reader.transaction
     indexed = search_index.indexed_to(transaction)
-    found = search_index.candidates(transaction, text) if indexed else None
-    positions, size = chain.from_iterable(found or ()), _FIRST_PAGE
-    while page := list(islice(positions, size)):
-        query = f"SELECT {COLUMNS} FROM log WHERE position IN ({{}})"
-        yield sorted(map(Row._make, transaction.rows_in(query, page)))
-        size = min(4 * size, _AT_ONCE)
-    yield from reader.scan(indexed if found else 0)
+    if indexed > after and (found := search_index.candidates(transaction, text, after)):
+        positions = (each for each in chain.from_iterable(found) if each > after)
+        size = _FIRST_PAGE
+        while page := list(islice(positions, size)):
+            query = f"SELECT {COLUMNS} FROM log WHERE position IN ({{}})"
+            yield page[-1], sorted(map(Row._make, transaction.rows_in(query, page)))
+            size = min(4 * size, _AT_ONCE)
+        yield (after := indexed), []
+    for batch in reader.scan(after):
+        yield batch[-1].position, batch
 
 
 def _snippet(text: str, start: int, length: int) -> str:

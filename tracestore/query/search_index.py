@@ -83,16 +83,18 @@ def _words(body: bytes, fields: str | None) -> bytes:
     return folded(_text(body, fields))
 
 
-def candidates(transaction: Transaction, text: str) -> Iterator[list[int]] | None:
-    """The indexed positions that may hold the text, in order; None if any of them may."""
+def candidates(transaction: Transaction, text: str, after: int = 0) -> Iterator[list[int]] | None:
+    """The indexed positions that may hold the text, in order; None if any of them may.
+
+    Segments that end at or before the position `after` are skipped.
+    """
     # Only the first and the last word of the text may be part of a longer one.
     pieces = set(re.findall(rb"(?=((?:^| )[^ ]+ ?))", spaced(folded(text))))
     wanted = sorted(pieces, key=len, reverse=True)[:_MOST_WORDS]
-    return _matches(transaction, wanted) if wanted else None
+    return _matches(transaction, wanted, after) if wanted else None
 
 
-def _matches(transaction: Transaction, pieces: list[bytes]) -> Iterator[list[int]]:
-    after = 0
+def _matches(transaction: Transaction, pieces: list[bytes], after: int) -> Iterator[list[int]]:
     page = "SELECT first, last, words FROM search_segments WHERE last > ? ORDER BY last LIMIT 8"
     while segments := transaction.rows(page, after):
         for first, after, words in segments:

@@ -19,6 +19,7 @@ from tracestore.query import arrow
 from tracestore.query.dialects import DIALECTS, SqliteFunctions
 from tracestore.query.read_only import RefusedError, explain, guarded
 from tracestore.query.views import View, views
+from tracestore.schema.kinds import CODES
 
 _FIRST_ROWS, _MOST_ROWS, _BATCH_BYTES = 16, 32_768, 2**24
 
@@ -58,6 +59,12 @@ class Snapshot:
     def narrow(self, first: int, last: int) -> None:
         """Show only the runs that opened between two positions, and read no others."""
         self._runs = f"run = {first}" if first == last else f"run BETWEEN {first} AND {last}"
+
+    def narrow_to_annotations(self) -> None:
+        """Find them once, where several queries would each pass over every outcome to do so."""
+        query = f"SELECT position FROM the_log WHERE depth IS NULL AND kind = {CODES['annotation']}"
+        listed = ", ".join(str(row["position"]) for row in self.records(query))
+        self._log = f"SELECT * FROM log WHERE position IN ({listed or 'NULL'})"
 
     def source(self, query: str) -> dict[str, str]:
         """The metadata of a table made here."""

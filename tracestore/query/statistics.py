@@ -6,7 +6,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ _ENOUGH_FREEDOM = 9
 _MOST_RESAMPLED = 500  # clusters; beyond this the bootstrap is slow, and gives the t interval
 _MOST_ENUMERATED = 10  # clusters whose every choice of signs is tried
 _DRAWS_AT_ONCE = 2_000_000
-_ROUNDING = 1e-12
+_ROUNDING, _TIE = 1e-12, 5e-10
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,7 @@ class Clusters:
     def of(
         cls, values: ArrayLike, clusters: Iterable[Hashable], weights: ArrayLike | None = None
     ) -> "Clusters":
-        places: dict[Hashable, int] = {}
-        place = np.array([places.setdefault(each, len(places)) for each in clusters], np.intp)
+        place = _in_order_seen(clusters)
         weight = np.ones(len(place)) if weights is None else np.asarray(weights, float)
         sums = np.bincount(place, weight * np.asarray(values, float))
         return cls(sums.astype(float), np.bincount(place, weight).astype(float))
@@ -141,6 +140,15 @@ class Clusters:
         return Estimate(self.mean, low, high, len(self), too_few or low == high)
 
 
+def _in_order_seen(clusters: Iterable[Hashable]) -> NDArray[np.intp]:
+    """Each item's cluster, numbered from 0."""
+    if isinstance(clusters, np.ndarray) and clusters.dtype.kind == "i":
+        _, firsts, place = np.unique(clusters, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(firsts))[place]
+    places: dict[Hashable, int] = {}
+    return np.array([places.setdefault(each, len(places)) for each in clusters], np.intp)
+
+
 def cluster_of(row: Mapping[str, Any]) -> tuple[Any, ...]:
     return row["benchmark"], row["task"] if row["group"] is None else row["group"]
 
@@ -191,27 +199,22 @@ def sign_flip_test(sums: ArrayLike) -> float:
     sums = np.sort(sums[abs(sums) > _ROUNDING])
     if not len(sums) or np.allclose(abs(sums), abs(sums[0]), atol=0):
         return sign_test(int((sums > 0).sum()), int((sums < 0).sum()))
-    from scipy import stats
-
     sums /= abs(sums).max()
-    random = np.random.default_rng(0)
+    total = sums.sum()
 
-    def distance(flipped: Floats, axis: int) -> Any:
-        return abs(flipped.sum(axis)).round(9)  # Ties must survive rounding errors.
-
-    def flips(size: tuple[int, ...]) -> Any:
-        return sums * (2 * random.integers(2, size=size, dtype=np.int8) - 1)
+    def as_extreme(kept: NDArray[Any]) -> int:
+        """Each row says which sums keep their signs. Ties must survive rounding errors."""
+        return int((abs(2 * np.einsum("ij,j", kept, sums) - total) > abs(total) - _TIE).sum())
 
     if len(sums) <= _MOST_ENUMERATED:
-        test = stats.permutation_test(
-            (sums,), distance, permutation_type="samples", alternative="greater"
-        )
-    else:  # The same test. `permutation_test` draws its signs ten times more slowly.
-        batch = 1 + _DRAWS_AT_ONCE // len(sums)
-        test = stats.monte_carlo_test(
-            sums, flips, distance, n_resamples=RESAMPLES - 1, batch=batch, alternative="greater"
-        )
-    return float(test.pvalue)
+        every = np.array(list(product((0, 1), repeat=len(sums))), np.uint8)
+        return as_extreme(every) / len(every)
+    random, batch = np.random.default_rng(0), 1 + _DRAWS_AT_ONCE // len(sums)
+    count = 1  # The observed signs are one of the resamples.
+    for done in range(1, RESAMPLES, batch):
+        drawn = random.bytes(min(batch, RESAMPLES - done) * len(sums))
+        count += as_extreme(np.frombuffer(drawn, np.uint8).reshape(-1, len(sums)) >> 7)
+    return count / RESAMPLES
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

@@ -10,7 +10,8 @@ from tracestore.api import Store
 from tracestore.log.resolve import require_branch
 from tracestore.query.records import Record, mean
 from tracestore.query.select import conditions
-from tracestore.query.snapshot import literal
+from tracestore.query.snapshot import literal, open_snapshot
+from tracestore.query.views.branches import IS_RUN
 from tracestore.replay.texts import said
 from tracestore.web.heatmap import (
     CONTROLS,
@@ -25,7 +26,9 @@ from tracestore.web.heatmap import (
 from tracestore.web.subagents import family_of
 
 _THUMBNAIL_STEPS, _PROMPT, _LATEST_BRANCHES, _OPENING_EVENTS = 40, 240, 2000, 12
-_TREES = "SELECT run, count(parent) AS forks, max(position) AS latest FROM branches"
+_TREES = """SELECT n.name, t.forks, t.latest FROM names n JOIN (
+    SELECT run, count(parent) AS forks, max(branch) AS latest FROM the_branches
+    WHERE NOT hidden AND {} GROUP BY run) t ON t.run = n.branch"""
 
 
 @dataclass(frozen=True)
@@ -77,12 +80,25 @@ def of_runs(where: str | None) -> str | None:
     return f"run IN (SELECT branch FROM branches WHERE {conditions(where, 'parent IS NULL')})"
 
 
+def runs_of(store: Store, where: str | None = None) -> list[Record]:
+    """Rows of `branches`, with their `forks`, their `latest` position and `subagent`."""
+    runs = store.branches(conditions(where, IS_RUN)).to_pylist()
+    return _with_trees(store, runs, "TRUE")
+
+
+def _with_trees(store: Store, runs: list[Record], chosen: str) -> list[Record]:
+    with open_snapshot(store.eventlog) as snapshot:
+        trees = {row.pop("name"): row for row in snapshot.records(_TREES.format(chosen))}
+    subagents = family_of(store).names
+    for run in runs:
+        run |= trees.get(run["branch"], {"forks": 0, "latest": 0})
+        run["subagent"] = run["branch"] in subagents
+    return runs
+
+
 def catalog(store: Store, where: str | None = None, measure: str = "delta") -> Catalog:
-    runs = store.branches(conditions(where, "parent IS NULL")).to_pylist()
-    trees = store.sql(f"{_TREES} GROUP BY run").to_pylist()
-    return _assemble(
-        store, runs, trees, [store.sot(of_runs(where))], cells_at_calls(store), measure
-    )
+    tables = [store.sot(of_runs(where))]
+    return _assemble(runs_of(store, where), tables, cells_at_calls(store), measure)
 
 
 def latest(store: Store, count: int) -> Catalog:
@@ -91,20 +107,17 @@ def latest(store: Store, count: int) -> Catalog:
     names = list(dict.fromkeys(row["run"] for row in newest.to_pylist()))[:count]
     listed = ", ".join(map(literal, names)) or "NULL"
     runs = store.branches(f"branch IN ({listed})").to_pylist()
-    trees = store.sql(f"{_TREES} WHERE run IN ({listed}) GROUP BY run").to_pylist()
+    runs = _with_trees(store, runs, f"run IN (SELECT branch FROM names WHERE name IN ({listed}))")
     calls = {name: cells_at_calls(store, name).get(name, {}) for name in names}
-    return _assemble(store, runs, trees, [store.sot(run=name) for name in names], calls, "delta")
+    return _assemble(runs, [store.sot(run=name) for name in names], calls, "delta")
 
 
 def _assemble(
-    store: Store,
     runs: list[Record],
-    counted: list[Record],
     tables: list[pa.Table],
     calls: dict[str, dict[CellKey, Cell]],
     measure: str,
 ) -> Catalog:
-    trees = {row.pop("run"): row for row in counted}
     deltas: dict[str, dict[CellKey, float | None]] = {}
     for table in tables:
         columns = table.select(["run", "step", "arm", measure]).to_pydict()
@@ -114,11 +127,9 @@ def _assemble(
         name: {place: cell.measured[measure] for place, cell in cells.items() if cell.measured}
         for name, cells in calls.items()
     }
-    subagents = family_of(store).names
     for run in runs:
         name = run["branch"]
-        run |= trees.get(name, {"forks": 0, "latest": 0})
-        run["subagent"], run["mean"] = name in subagents, mean(deltas.get(name, {}).values())
+        run["mean"] = mean(deltas.get(name, {}).values())
         net = [*_beyond_control(deltas.get(name, {})), *_beyond_control(at_calls.get(name, {}))]
         run |= {"best": max(net, default=None), "worst": min(net, default=None)}
         run["net_mean"] = mean(net)

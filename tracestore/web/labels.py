@@ -34,6 +34,8 @@ class Labels:
 
 def all_labels(store: Store, where: str | None = None) -> Labels:
     with open_snapshot(store.eventlog) as snapshot:
+        if not conditions(where):  # It may name a view of other events.
+            snapshot.narrow_to_annotations()
         whole, steps = (
             snapshot.records(snapshot.select(view, conditions(where, _SHOWN)))
             for view in ("labels", "step_labels")

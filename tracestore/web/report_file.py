@@ -113,7 +113,7 @@ def report(
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         digest=store.digest(),
-        studies=summarize(store, found, where),
+        studies=summarize(store, where),
         catalog=found,
         standings=agents,
         match=agents.rivals and match(store, "agent", *agents.rivals, where),

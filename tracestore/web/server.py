@@ -70,7 +70,7 @@ def application(site: Site, token: str | None = None) -> ASGIApp:
         def endpoint(request: Request) -> Response:
             visit = Visit(site, request)
             try:
-                visit.position = site.position()
+                visit.position = visit.shown = site.position()
                 if path in _OF_THE_WHOLE_STORE:
                     return slow.get(visit, lambda: page(visit))
                 return page(visit)

@@ -2,20 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from operator import itemgetter
-from statistics import fmean
+from copy import copy
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
 
 from tracestore.api import Store
-from tracestore.query.compare import COLUMNS, compare_arms, read_trials
+from tracestore.query.compare import compare_arms
+from tracestore.query.coverage import count_states
+from tracestore.query.effects import summarize as summarize_cells
+from tracestore.query.effects import with_controls
+from tracestore.query.frame import Frame
+from tracestore.query.pairs import COLUMNS
 from tracestore.query.records import Record, grouped, values_of
 from tracestore.query.samples import REWIND, Weights
 from tracestore.query.select import conditions
 from tracestore.query.snapshot import open_snapshot
 from tracestore.query.statistics import Estimate, cluster_of, clustered_mean, holm
+from tracestore.query.trials import Trials
 from tracestore.schema.kinds import SCOPES
-from tracestore.web.catalog import Catalog, of_runs
-from tracestore.web.heatmap import in_order, scale_of
+from tracestore.web.catalog import of_runs, runs_of
+from tracestore.web.heatmap import arms_by_study, in_order, scale_of
 from tracestore.web.links import equal
 from tracestore.web.notices import notices
 
@@ -23,7 +32,8 @@ _MOST_COMPARED, _MANY_RUNS = 24, 150
 THIN = 5
 """A mean over fewer tasks than this is marked, and sets no scale."""
 _UNSTEERED = "none"
-_STUDY = values_of("benchmark", "agent")
+_KEY = ("benchmark", "agent")
+_STUDY = values_of(*_KEY)
 
 Key = tuple[str | None, str | None]
 
@@ -36,27 +46,23 @@ class Progression:
     runs: int
     gains: dict[tuple[str, int], Estimate]
     """By arm and part."""
-    shares: dict[int, list[float]]
-    """By part, how much of its run lay before each cell."""
+    middles: dict[int, float]
+    """By part, the mean share of its run that lay before a cell."""
 
     @property
     def arms(self) -> list[str]:
         return in_order(arm for arm, _ in self.gains)
-
-    def middle(self, part: int) -> float:
-        return fmean(self.shares[part])
 
 
 @dataclass(frozen=True)
 class Comparison:
     arms: list[str]
     baseline: str
-    where: str | None
     rows: list[Record]
     """Each with the `notices` that concern it alone."""
-    reach: float
-    """How far from zero the intervals go."""
-    notices: list[str]
+    reach: float | None = None
+    """How far from zero the intervals go. None until the rows have their figures."""
+    notices: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -65,27 +71,47 @@ class Summary:
     agent: str | None
     runs: list[Record]
     arms: list[str] = field(default_factory=list)
-    effects: dict[str, Record] = field(default_factory=dict)
+    effects: dict[str, Record] | None = None
+    """By arm. This, `coverage` and `revisions` are None until they have been worked out."""
     notices: list[str] = field(default_factory=list)
     """Why to doubt the effects."""
-    coverage: dict[str, Counter[str]] = field(default_factory=dict)
+    coverage: dict[str, Counter[str]] | None = None
     by_step: dict[str, dict[str, dict[str, Estimate]]] = field(default_factory=dict)
     """Mean deltas of failed and of successful runs, by arm and by where the part starts."""
     step_scale: float = 0.1
     comparisons: dict[str, Comparison] = field(default_factory=dict)
     """Of continuations and of runs, which never pair with each other."""
-    revisions: list[Record] = field(default_factory=list)
+    paired: dict[str, Frame] = field(default_factory=dict)
+    """The branches behind each comparison."""
+    weights: Weights = field(default_factory=Weights)
+    revisions: list[Record] | None = field(default_factory=list)
+
+    def copy(self) -> "Summary":
+        """One that keeps its comparisons when this one's change."""
+        twin = copy(self)
+        twin.comparisons = dict(self.comparisons)
+        return twin
+
+    @property
+    def measured(self) -> list[str]:
+        """The arms that have effects, or are expected to."""
+        if self.effects is not None:
+            return [arm for arm in self.arms if arm in self.effects]
+        if self.coverage is None:
+            return self.arms
+        return [arm for arm in self.arms if self.coverage.get(arm, Counter())["measured"]]
 
     @property
     def reach(self) -> float:
         """How far from zero the intervals of the gains go."""
         ends = (f"{self.gain}{end}" for end in ("", "_low", "_high"))
-        return scale_of((row[end] for end in ends for row in self.effects.values()), least=0.01)
+        rows = (self.effects or {}).values()
+        return scale_of((row[end] for end in ends for row in rows), least=0.01)
 
     @property
     def gain(self) -> str:
         """The column of the effects that their p-values test."""
-        return "net_delta" if REWIND in self.effects else "delta"
+        return "net_delta" if REWIND in self.measured else "delta"
 
     def __post_init__(self) -> None:
         self.success = _success(self.runs)
@@ -103,86 +129,108 @@ def _success(branches: Sequence[Record]) -> Estimate:
     return clustered_mean([row["success"] for row in scored], map(cluster_of, scored), share=True)
 
 
-def weights_of(store: Store) -> Weights:
+def read_trials(store: Store) -> tuple[Trials, Weights]:
     with open_snapshot(store.eventlog) as snapshot:
-        return Weights.read(snapshot)
+        return Trials.read(snapshot), Weights.read(snapshot)
 
 
 def progressions(
-    runs: Sequence[Record], found: Catalog, weights: Weights, *, net: bool = False
+    cells: Frame, weights: Weights, *, net: bool = False
 ) -> Iterator[tuple[str, Progression]]:
     """For failed runs and for successful ones. There are no more parts than a usual run has."""
-    runs = [run for run in runs if run["mean"] is not None and run["steps"] > 1]
-    lengths = sorted(run["steps"] for run in runs)
-    usual = lengths[len(lengths) // 2] if runs else 0
-    parts = min(usual, 10 if len(runs) >= _MANY_RUNS else 6)
+    cells = cells.with_columns(weight=weights.of_each(cells))
+    if net:
+        rewinds = with_controls(cells, cells, Weights())
+        control = weights.of_each(cells.with_labels(arm=[REWIND] * len(cells)))
+        cells = cells.with_columns(
+            delta=cells["delta"] - rewinds["control_delta"],
+            weight=cells["weight"] * np.where(cells.has("arm", REWIND), 1.0, control),
+        ).take(rewinds["control_weight"] > 0)
+    cells = cells.take(~np.isnan(cells["delta"]) & (cells["steps"] > 1))
+    lengths = np.sort(cells["steps"][cells.groups("run")[0]])
+    usual = int(lengths[len(lengths) // 2]) if len(lengths) else 0
+    parts = min(usual, 10 if len(lengths) >= _MANY_RUNS else 6)
+    cells = cells.with_columns(part=cells["step"] * parts // cells["steps"].astype(int))
+    is_inside = (cells["weight"] > 0) & (cells["step"] > 0) & (cells["step"] < cells["steps"])
     for name, success in ("Failed runs", False), ("Successful runs", True):
-        chosen = [run for run in runs if run["success"] is success]
-        cells, shares = defaultdict(list), defaultdict(list)
-        for run in chosen:
-            for (step, arm), delta in found.deltas[run["branch"]].items():
-                weight = weights.of(run["branch"], step, arm)
-                if net and arm != REWIND:
-                    weight *= weights.of(run["branch"], step, REWIND)
-                if weight and delta is not None and 0 < step < run["steps"]:
-                    part = step * parts // run["steps"]
-                    cells[arm, part].append((delta, cluster_of(run), weight))
-                    shares[part].append(step / run["steps"])
-        if cells:
-            gains = {key: clustered_mean(*zip(*each, strict=True)) for key, each in cells.items()}
-            yield name, Progression(parts, len(chosen), gains, shares)
+        chosen = cells["reference_success"] == success
+        if len(inside := cells.take(chosen & is_inside)):
+            gains = {
+                (arm, part): clustered_mean(own["delta"], own.columns["cluster"], own["weight"])
+                for (arm, part), own in inside.split("arm", "part")
+            }
+            shares = inside["step"] / inside["steps"]
+            middles = {
+                part: float(shares[inside["part"] == part].mean())
+                for part in sorted({part for _, part in gains})
+            }
+            runs = len(np.unique(cells.columns["run"][chosen]))
+            yield name, Progression(parts, runs, gains, middles)
 
 
-def summarize(store: Store, found: Catalog, where: str | None = None) -> list[Summary]:
-    """Studies with arms come first. A sub-agent counts only if it was itself continued."""
-    chosen = of_runs(where)
-    counted = [run for run in found.runs if run["forks"] or not run["subagent"]]
-    studies = {key: Summary(key[0], key[1], runs) for key, runs in _by_study(counted)}
-    condition = conditions(chosen, "arm IS NOT NULL")
-    used = store.sql(
-        "SELECT benchmark, agent, arm, count(granted) AS reviewed, count(parent) AS continuations, "
-        f"count(*) - count(parent) AS runs FROM trials WHERE {condition} "
-        "GROUP BY benchmark, agent, arm"
-    )
+def summarize(store: Store, where: str | None = None) -> list[Summary]:
+    *_, whole = in_stages(store, where)
+    return whole
+
+
+def in_stages(store: Store, where: str | None = None) -> Iterator[list[Summary]]:
+    """The studies with their totals, and again each time that more of their parts are known.
+
+    Studies with arms come first. A sub-agent counts only if it was itself continued.
+    """
+    runs, tried = runs_of(store, where), arms_by_study(store)
+    counted = [run for run in runs if run["forks"] or not run["subagent"]]
+    studies = {key: Summary(key[0], key[1], own) for key, own in grouped(counted, _STUDY).items()}
+    outlines = [
+        replace(
+            study, arms=in_order([*tried.get(key, ()), *(r["arm"] for r in study.runs if r["arm"])])
+        )
+        for key, study in studies.items()
+    ]
+    yield sorted(outlines, key=lambda study: (study.benchmark, study.agent) not in tried)
+
+    whole, weights = read_trials(store)
+    trials = whole.of_runs([run["branch"] for run in runs]) if conditions(where) else whole
+    coverage: dict[tuple[Any, ...], dict[str, Counter[str]]] = defaultdict(dict)
+    for (benchmark, agent, arm), states in count_states(trials, whole).items():
+        coverage[benchmark, agent][arm] = states
+    for key, each in studies.items():
+        each.coverage = coverage[key]
+    for key, branches in trials.branches.split(*_KEY):
+        if study := studies.get(key):  # Else it began after the runs were listed.
+            _add_arms(study, branches, weights)
+    for key, cells in trials.cells.split(*_KEY):
+        if study := studies.get(key):
+            _add_steps(study, cells, weights)
+    ordered = sorted(studies.values(), key=lambda study: (not study.coverage, not study.arms))
+    yield [study.copy() for study in ordered]
+
     with notices() as doubts:
-        effects = dict(_by_study(store.sot_summary(chosen).to_pylist()))
-    weights = weights_of(store)
-    states = store.sql(
-        "SELECT benchmark, agent, arm, state, count(*) AS cells FROM coverage "
-        f"WHERE {chosen or '1 = 1'} GROUP BY benchmark, agent, arm, state"
-    )
-    coverage = dict(_by_study(states.to_pylist()))
-    for key, rows in _by_study(used.to_pylist()):
-        if not (study := studies.get(key)):
-            continue  # It began after the runs were listed.
-        study.arms = in_order(row["arm"] for row in rows)
-        study.effects = {row["arm"]: row for row in effects.get(key, ())}
-        for row in coverage.get(key, ()):
-            study.coverage.setdefault(row["arm"], Counter())[row["state"]] = row["cells"]
-        study.notices = doubts
-        _add_steps(study, found, weights)
-        own = conditions(chosen, equal(benchmark=key[0], agent=key[1]))
-        for kind, test in ("continuations", "parent IS NOT NULL"), ("runs", "parent IS NULL"):
-            if len(arms := in_order(row["arm"] for row in rows if row[kind])) > 1:
-                study.comparisons[kind] = compared(store, arms, conditions(own, test))
-        if any(row["reviewed"] or row["arm"] in SCOPES for row in rows):
-            reviewed = {row["arm"]: row for row in store.revisions(own).to_pylist()}
-            trials = grouped(store.branches(own).to_pylist(), values_of("arm"))
-            study.revisions = [
-                reviewed[arm] | {"success": _success(trials.get((arm,), []))}
-                for arm in study.arms
-                if arm in reviewed
-            ]
-    return sorted(studies.values(), key=lambda study: (not study.coverage, not study.arms))
+        effects = grouped(summarize_cells(trials.cells, trials.cells, weights), _STUDY)
+    for key, study in studies.items():
+        study.effects, study.notices = {row["arm"]: row for row in effects.get(key, ())}, doubts
+    for study in filter(attrgetter("arms"), ordered):
+        for kind, draws in study.paired.items():
+            yield [each.copy() for each in ordered]
+            study.comparisons[kind] = compared(draws, weights)
+        if study.revisions is None:
+            yield [each.copy() for each in ordered]
+            study.revisions = _revisions(store, study, where)
+    yield ordered
 
 
-def _by_study(rows: Sequence[Record]) -> list[tuple[Key, list[Record]]]:
-    return [((key[0], key[1]), group) for key, group in grouped(rows, _STUDY).items()]
+def _add_arms(study: Summary, branches: Frame, weights: Weights) -> None:
+    study.arms, study.weights = in_order(branches.distinct("arm")), weights
+    for kind, chosen in ("continuations", ~branches["is_run"]), ("runs", branches["is_run"]):
+        if len((draws := branches.take(chosen)).distinct("arm")) > 1:
+            study.paired[kind], study.comparisons[kind] = draws, blank(draws, REWIND)
+    if branches["is_reviewed"].any() or set(study.arms) & set(SCOPES):
+        study.revisions = None
 
 
-def _add_steps(study: Summary, found: Catalog, weights: Weights) -> None:
-    for name, each in progressions(study.runs, found, weights):
-        parts = {f"{part / each.parts:.0%}": part for part in sorted(each.shares)}
+def _add_steps(study: Summary, cells: Frame, weights: Weights) -> None:
+    for name, each in progressions(cells, weights):
+        parts = {f"{part / each.parts:.0%}": part for part in each.middles}
         rows = {
             arm: {at: each.gains.get((arm, part), Estimate()) for at, part in parts.items()}
             for arm in each.arms
@@ -194,26 +242,41 @@ def _add_steps(study: Summary, found: Catalog, weights: Weights) -> None:
         study.step_scale = scale_of(means, least=study.step_scale)
 
 
-def compared(store: Store, arms: list[str], where: str | None, wanted: str = REWIND) -> Comparison:
-    """Each arm against the one that is `wanted`, or else against the control."""
+def _revisions(store: Store, study: Summary, where: str | None) -> list[Record]:
+    own = conditions(of_runs(where), equal(benchmark=study.benchmark, agent=study.agent))
+    reviewed = {row["arm"]: row for row in store.revisions(own).to_pylist()}
+    trials = grouped(store.branches(own).to_pylist(), values_of("arm"))
+    return [
+        reviewed[arm] | {"success": _success(trials.get((arm,), []))}
+        for arm in study.arms
+        if arm in reviewed
+    ]
+
+
+def blank(draws: Frame, wanted: str) -> Comparison:
+    """Its rows name their arms, and have no figures yet."""
+    arms = in_order(draws.distinct("arm"))
     baseline = next(arm for arm in (wanted, REWIND, _UNSTEERED, arms[0]) if arm in arms)
     others = [arm for arm in arms if arm != baseline][:_MOST_COMPARED]
+    return Comparison(arms, baseline, [{"arm": arm} for arm in others])
+
+
+def compared(draws: Frame, weights: Weights, wanted: str = REWIND) -> Comparison:
+    """Each arm against the one that is `wanted`, or else against the control."""
+    empty = blank(draws, wanted)
     rows: list[Record] = []
-    with open_snapshot(store.eventlog) as snapshot:
-        trials = grouped(read_trials(snapshot, where, [*others, baseline]), values_of("arm"))
-        weights = Weights.read(snapshot)
-    for arm in others:
+    for named in empty.rows:
         with notices() as own:
-            both = [*trials.get((arm,), ()), *trials.get((baseline,), ())]
-            (row,) = compare_arms(sorted(both, key=itemgetter("branch")), arm, weights)
-        rows.append(dict.fromkeys(COLUMNS) | row | {"arm": arm, "notices": own})
+            both = draws.take(draws.has("arm", named["arm"], empty.baseline))
+            (row,) = compare_arms(both, named["arm"], weights)
+        rows.append(dict.fromkeys(COLUMNS) | row | named | {"notices": own})
     everyone = [text for text in rows[0]["notices"] if all(text in row["notices"] for row in rows)]
     said = [text for text in everyone if not text.startswith("left out")]
     for row in rows:
         row["notices"] = [text for text in row["notices"] if text not in said]
-    if len(arms) - 1 > _MOST_COMPARED:
+    if len(empty.arms) - 1 > _MOST_COMPARED:
         said.append(f"only {_MOST_COMPARED} arms are compared here. Use `tracestore compare`.")
     for row, adjusted in zip(rows, holm([row["p_value"] for row in rows]), strict=True):
         row["p_adjusted"] = adjusted
     ends = [row[name] for row in rows for name in ("delta", "ci_low", "ci_high")]
-    return Comparison(arms, baseline, where, rows, scale_of(ends, least=0.01), said)
+    return replace(empty, rows=rows, reach=scale_of(ends, least=0.01), notices=said)

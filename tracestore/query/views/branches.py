@@ -20,6 +20,8 @@ IS_DRAW = """b.parent = b.run AND NOT b.hidden AND b.arm IS NOT NULL
 AFTER_A_STEP = f"coalesce(next.kind, {CODES['action']}) = {CODES['action']}"
 DRAWS = f"""the_branches b LEFT JOIN the_log next ON next.branch = b.run AND next.depth = b.start
     WHERE {IS_DRAW} AND {AFTER_A_STEP}"""
+IS_RUN = "position IN (SELECT branch FROM the_branches WHERE parent IS NULL)"
+"""On `branches`, it picks what `parent IS NULL` does, but before any names are joined."""
 _RATE = "avg(CASE WHEN b.success THEN 1.0 ELSE 0.0 END)"
 
 
@@ -71,7 +73,6 @@ def branch_views(d: Dialect) -> dict[str, View]:
         ),
         "sot": _outcome_table(with_success=False),
         "cells": _outcome_table(with_success=True),
-        "cell_means": _cell_means(),
         "coverage": _coverage(),
     }
 
@@ -102,24 +103,6 @@ def _outcome_table(*, with_success: bool) -> View:
         ) b GROUP BY run, step, arm
     ) c JOIN the_branches r ON r.branch = c.run JOIN names n ON n.branch = c.run"""
     about = "the stepwise outcome table: a row per run, step and arm that was measured"
-    return View(about, columns, source, "run, step, arm")
-
-
-def _cell_means() -> View:
-    columns = {
-        "run": "n.name",
-        **_LABELS,
-        **taken("c", "step arm"),
-        "reference_score": "r.score",
-        "delta": "c.score - r.score",
-        "success_rate": "c.rate",
-        "reference_success": "r.success",
-    }
-    source = f"""(
-        SELECT b.run, b.fork_step AS step, b.arm, avg(b.score) AS score, {_RATE} AS rate
-        FROM {DRAWS} AND b.score IS NOT NULL GROUP BY b.run, b.fork_step, b.arm
-    ) c JOIN the_branches r ON r.branch = c.run JOIN names n ON n.branch = c.run"""
-    about = "`cells` without the columns that need a window, each of which costs a sort"
     return View(about, columns, source, "run, step, arm")
 
 

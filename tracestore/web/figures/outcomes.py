@@ -23,7 +23,7 @@ from tracestore.web.catalog import Catalog, catalog
 from tracestore.web.display import brief, is_zero, number
 from tracestore.web.figures import canvas
 from tracestore.web.heatmap import arms_by_study, grids_of, in_order, scale_of
-from tracestore.web.summary import THIN, Progression, progressions, weights_of
+from tracestore.web.summary import THIN, Progression, progressions, read_trials
 
 _HATCH: dict[str, Any] = {"facecolor": "white", "edgecolor": "#9aa3af", "hatch": "//////", "lw": 0}
 _HOLLOW: dict[str, Any] = {"mfc": "white", "linestyle": "", "mew": 0.7, "clip_on": False}
@@ -92,11 +92,12 @@ def every_run(store: Store, where: str | None, net: bool) -> Figure:
 
 
 def by_step(store: Store, where: str | None, net: bool) -> Figure:
-    found, swept = _swept(store, where, net)
-    lacking, weights = _NO_REWIND if net else _NO_CELLS, weights_of(store)
+    _, swept = _swept(store, where, net)
+    lacking, (trials, weights) = _NO_REWIND if net else _NO_CELLS, read_trials(store)
     figure, bands = canvas.per_study([run for run in swept if run["steps"] > 1], 2.7, lacking)
     for band, runs in bands:
-        panels = dict(progressions(runs, found, weights, net=net))
+        cells = trials.of_runs([run["branch"] for run in runs]).cells
+        panels = dict(progressions(cells, weights, net=net))
         if not panels:
             raise InputError("there is nothing to draw: no cell lies between a run's steps.")
         arms = _without_control(net, [arm for each in panels.values() for arm in each.arms])
@@ -145,7 +146,7 @@ def _gains(ax: Axes, each: Progression, arm: str, arms: Sequence[str]) -> Line2D
     gains = [each.gains[arm, part] for part in parts]
     # Arms stand a little apart, so that their intervals do not hide each other.
     aside = (arms.index(arm) - (len(arms) - 1) / 2) * 0.4 / len(arms) / each.parts
-    look, places = canvas.look(arm, arms), [each.middle(part) + aside for part in parts]
+    look, places = canvas.look(arm, arms), [each.middles[part] + aside for part in parts]
     means, low, high = np.array([(x.mean, x.low, x.high) for x in gains], dtype=float).T
     solid, x = np.array([gain.clusters >= THIN for gain in gains]), np.array(places)
     ax.vlines(x[solid], low[solid], high[solid], color=look["color"], alpha=0.5, lw=0.8)
@@ -177,14 +178,14 @@ def _limits(gains: Sequence[Estimate]) -> tuple[float, float]:
 
 def _counts(ax: Axes, each: Progression, arms: Sequence[str]) -> None:
     """Above each part, how many tasks its means rest on."""
-    for part in each.shares:
+    for part in each.middles:
         if sizes := sorted(
             {each.gains[arm, part].clusters for arm in arms if (arm, part) in each.gains}
         ):
             text = "\N{EN DASH}".join(dict.fromkeys(map(str, (sizes[0], sizes[-1]))))
             above = ax.get_xaxis_transform()
             ax.text(
-                each.middle(part),
+                each.middles[part],
                 1.02 + 0.05 * (part % 2),  # In two rows, since parts may lie close.
                 f"n={text}" if each.parts <= 6 else text,
                 transform=above,

@@ -1,6 +1,5 @@
 """The pages that set runs against each other: studies, agents, labels and one task."""
 
-from dataclasses import replace
 from functools import partial
 
 from starlette.responses import Response
@@ -18,7 +17,7 @@ from tracestore.web.links import equal
 from tracestore.web.outline import outline
 from tracestore.web.pages.visit import Visit
 from tracestore.web.pagination import page_of
-from tracestore.web.summary import Comparison, Summary, compared
+from tracestore.web.summary import Comparison, Summary, blank, compared
 from tracestore.web.sweeps import cost_of, sweeps_of
 from tracestore.web.transcript import Transcript
 
@@ -27,17 +26,15 @@ _OF_RUN = "benchmark agent model arm variant draw score success status steps out
 
 
 def study(visit: Visit) -> Response:
-    studies, visit.position = visit.site.studies(visit.position)
-    shown = [
-        replace(each, comparisons={k: _against(visit, each, k) for k in each.comparisons})
-        for each in studies
-    ]
     sweeps = sweeps_of(visit.store)
     for sweep in sweeps:
         cost = partial(cost_of, visit.store, sweep["name"])
         sweep["cost"] = visit.figure(("cost", sweep["name"]), cost)
+    shown = [each.copy() for each in visit.part(visit.site.studies(visit.position, visit.deadline))]
+    for each in shown:
+        each.comparisons = {kind: _against(visit, each, kind) for kind in each.comparisons}
     if any(sweep["state"] in ("running", "quiet") for sweep in sweeps):
-        visit.position = -1  # Progress is no part of the log, so the browser must keep asking.
+        visit.shown = -1  # Progress is no part of the log, so the browser must keep asking.
     return visit.page("study.html", studies=shown, sweeps=sweeps)
 
 
@@ -47,8 +44,10 @@ def _against(visit: Visit, study: Summary, kind: str) -> Comparison:
     wanted = visit.text(name) or visit.text("against")
     if wanted == usual.baseline or wanted not in usual.arms:
         return usual
+    if visit.is_partial:
+        return blank(study.paired[kind], wanted)
     return visit.figure(
-        (name, wanted), partial(compared, visit.store, usual.arms, usual.where, wanted)
+        (name, wanted), partial(compared, study.paired[kind], study.weights, wanted)
     )
 
 

@@ -14,16 +14,14 @@ from tracestore.query.snapshot import open_snapshot
 from tracestore.schema.kinds import KINDS
 from tracestore.text import nearest
 from tracestore.web.agents import CHANGES, match
-from tracestore.web.cache import in_background
-from tracestore.web.catalog import Catalog, latest, prompt_of
+from tracestore.web.catalog import Catalog, prompt_of
 from tracestore.web.display import visible
 from tracestore.web.matches import Sought
-from tracestore.web.pages.visit import Visit
-from tracestore.web.pagination import Page, page_of
+from tracestore.web.pages.visit import RUNS_A_PAGE, Visit
+from tracestore.web.pagination import page_of
+from tracestore.web.searches import Found
 
-_RUNS, _HITS, _MOST_HITS, _SQL_SECONDS, _VALUES = 30, 50, 2000, 10, 30
-_LARGE = 20_000
-"""In events."""
+_HITS, _MOST_HITS, _SQL_SECONDS, _VALUES = 50, 2000, 10, 30
 _ADDED = {"forks": "BIGINT", "best": "DOUBLE PRECISION", "worst": "DOUBLE PRECISION"}
 """The columns that the list adds to those of `branches`."""
 _SORTS = [
@@ -42,53 +40,20 @@ _RESULTS = {"succeeded": True, "failed": False, "unscored": None}
 
 
 def runs(visit: Visit) -> Response:
-    if _must_not_wait(visit):
-        return _latest_runs(visit)
-    found, listed_at = visit.site.catalog(visit.position)
-    visit.position = listed_at
-    asked = tuple(pair for pair in visit.request.query_params.items() if pair[0] != "page")
-    problem = None
+    site, query = visit.site, visit.request.query_params
+    if any(query.values()):
+        found = visit.part(site.catalog(visit.position))
+    else:
+        found = visit.part(site.front_page(visit.position, visit.deadline))
+    only_latest, problem = visit.is_partial, None
     try:
-        chosen = visit.answer(("runs", asked), lambda: _chosen(visit, found))
+        asked = "runs", only_latest, visit.shown, *(p for p in query.items() if p[0] != "page")
+        chosen = visit.answer(asked, lambda: _chosen(visit, found))
     except InputError as error:
         chosen, problem = [], str(error)
-    page = page_of(chosen, _RUNS, visit.whole("page"))
-    labels = visit.labels().on_branches
-    return _list(visit, found, page, labels, problem)
-
-
-def _must_not_wait(visit: Visit) -> bool:
-    """The front page of a large store, before all its runs have been read."""
-    plain = not any(visit.request.query_params.values())
-    return plain and visit.position > _LARGE and not visit.site.figures.holds("catalog")
-
-
-def _latest_runs(visit: Visit) -> Response:
-    site, position = visit.site, visit.position
-    found = visit.answer("latest", lambda: latest(visit.store, _RUNS))
-    visit.position = 0  # So the browser asks again.
-    response = _list(
-        visit,
-        found,
-        page_of([run for run in found.runs if not run["subagent"]], _RUNS, 1),
-        [],
-        is_partial=True,
-    )
-    if not site.figures.is_busy("catalog"):
-        in_background(lambda: site.catalog(position))
-    return response
-
-
-def _list(
-    visit: Visit,
-    found: Catalog,
-    page: Page[Record],
-    labels: list[Record],
-    problem: str | None = None,
-    *,
-    is_partial: bool = False,
-) -> Response:
+    page = page_of(chosen, RUNS_A_PAGE, visit.whole("page"))
     prompts = {run["branch"]: prompt_of(visit.store, run["branch"]) for run in page.items}
+    labels = [] if only_latest else visit.labels().on_branches
     return visit.page(
         "runs.html",
         400 if problem else 200,
@@ -96,7 +61,7 @@ def _list(
         page=page,
         prompts=prompts,
         problem=problem,
-        partial=is_partial,
+        only_latest=only_latest,
         labels=[row for row in labels if row["branch"] in prompts],
         label_choices=_label_choices(labels),
         subagents=sum(run["subagent"] for run in found.runs),
@@ -170,14 +135,14 @@ def _pair(label: Record) -> str:
 def search(visit: Visit) -> Response:
     text, kind = visit.text("q"), visit.text("kind") or None
     number = max(1, min(visit.whole("page"), _MOST_HITS // _HITS))
-    hits, named = [], None
+    found, named = Found([], None), None
     if text.strip():
         limit = min(number * _HITS + 1, _MOST_HITS)
-        hits = visit.answer(
-            ("search", text, kind, limit),
-            lambda: visit.store.search(text, kind=kind, limit=limit).to_pylist(),
-        )
+        found = visit.site.searches.find(text, kind, limit, visit.deadline)
         named = visit.answer(("named", text), lambda: _named(visit, text.strip()))
+    visit.is_partial = found.share is not None
+    # A later page waits for its own hits, and does not show those of an earlier one meanwhile.
+    hits = [] if visit.is_partial and len(found.hits) <= (number - 1) * _HITS else found.hits
     page, sought = page_of(hits, _HITS, number), Sought.of(text, anchored=False)
     snippets = [escape(visible(hit["snippet"])) for hit in page.items]
     return visit.page(
@@ -186,6 +151,7 @@ def search(visit: Visit) -> Response:
         snippets=[sought.mark(snippet) or snippet for snippet in snippets],
         named=named,
         kinds=KINDS,
+        found=found,
         more=page.number < page.count or len(hits) == _MOST_HITS,
     )
 

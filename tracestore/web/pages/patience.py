@@ -1,4 +1,4 @@
-"""A browser is told at once when its page is slow to make, and is given it when it is ready."""
+"""A browser is told when no part of its page is ready in time, and is given the page later."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from starlette.responses import Response
 from tracestore.web.cache import in_background
 from tracestore.web.pages.visit import Visit
 
-_SECONDS = 0.6
+_SECONDS = 1.5
 _KEPT_SECONDS = 5
 """A page that nobody comes back for goes stale, and may hold what has since been erased."""
 
@@ -20,8 +20,7 @@ class SlowPages:
         self._lock = threading.Lock()
 
     def get(self, visit: Visit, make: Callable[[], Response]) -> Response:
-        """Programs and live updates do not ask for HTML by name. They wait."""
-        if "text/html" not in visit.request.headers.get("accept", ""):
+        if visit.deadline is None:
             return make()
         address = str(visit.request.url)
         with self._lock:

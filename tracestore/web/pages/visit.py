@@ -1,7 +1,9 @@
 """One request, and what its page may draw on."""
 
-from collections.abc import Callable, Hashable
+import time
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from starlette.requests import Request
@@ -11,15 +13,22 @@ from tracestore.api import Store
 from tracestore.errors import InputError
 from tracestore.vos.monitor import Monitors
 from tracestore.web.cache import Cache
-from tracestore.web.catalog import Catalog, catalog
+from tracestore.web.catalog import Catalog, catalog, latest
 from tracestore.web.heatmap import arms_by_study
 from tracestore.web.labels import Labels, all_labels
 from tracestore.web.links import Links
 from tracestore.web.render import render
+from tracestore.web.searches import Searches
 from tracestore.web.subagents import Family, family_of, is_stored
-from tracestore.web.summary import Key, Summary, summarize
+from tracestore.web.summary import Key, Summary, in_stages
 
 _Value = TypeVar("_Value")
+
+RUNS_A_PAGE = 30
+_LARGE = 20_000
+"""In events."""
+_PART_SECONDS = 0.7
+"""How long a browser waits for the slow parts of a page, before it gets the others."""
 
 
 @dataclass
@@ -30,26 +39,40 @@ class Site:
     answers: Cache = field(default_factory=Cache)
     """Kept apart, so that many searches do not push out what took long."""
 
+    def __post_init__(self) -> None:
+        self.searches = Searches(self.store)
+
     def position(self) -> int:
         """Where the log ends. It only grows, so this tells whether anything has changed."""
         with self.store.eventlog.reader() as reader:
             return reader.transaction.one("SELECT max(position) FROM log")[0] or 0
 
-    def catalog(self, position: int, *, fresh: bool = False) -> tuple[Catalog, int]:
-        return self.figures.get("catalog", position, lambda: catalog(self.store), fresh=fresh)
+    def catalog(self, position: int) -> tuple[Catalog, int]:
+        return self.figures.get("catalog", position, lambda: catalog(self.store))
 
-    def studies(self, position: int) -> tuple[list[Summary], int]:
-        def compute() -> list[Summary]:
-            return summarize(self.store, self.catalog(position, fresh=True)[0])
+    def front_page(
+        self, position: int, deadline: float | None = None
+    ) -> tuple[Catalog, int | None]:
+        """The catalog, or on a large store at the deadline, its latest runs."""
 
-        return self.figures.get("studies", position, compute)
+        def stages() -> Iterator[Catalog]:
+            if position > _LARGE:
+                yield latest(self.store, RUNS_A_PAGE)
+            yield catalog(self.store)
+
+        return self.figures.in_stages("catalog", position, stages, deadline)
+
+    def studies(
+        self, position: int, deadline: float | None = None
+    ) -> tuple[list[Summary], int | None]:
+        return self.figures.in_stages("studies", position, partial(in_stages, self.store), deadline)
 
     def labels(self, position: int) -> tuple[Labels, int]:
         return self.figures.get("labels", position, lambda: all_labels(self.store))
 
     def prepare(self, position: int) -> None:
         """Work out what the pages about the whole store need, in the order of a usual visit."""
-        for figure in self.catalog, self.labels, self.family, self.arms, self.studies:
+        for figure in self.front_page, self.labels, self.family, self.arms, self.studies:
             figure(position)
 
     def family(self, position: int) -> Family:
@@ -64,9 +87,16 @@ class Visit:
         self.site, self.store, self.request = site, site.store, request
         self.links = Links()
         self.position = 0
+        """Where the log ended when the request came."""
+        self.shown = 0
         """How much of the log the page shows. The browser asks again while there is more."""
         self.pinned: dict[str, object] = {}
         """What the page chose by itself. Updates ask for the same, so that it stays put."""
+        self.is_partial = False
+        """Whether parts of the page are still to come. The browser then asks again at once."""
+        # Programs and live updates do not ask for HTML by name, and wait for the whole page.
+        is_browser = "text/html" in request.headers.get("accept", "") and not self.text("whole")
+        self.deadline = time.monotonic() + _PART_SECONDS if is_browser else None
 
     def text(self, name: str) -> str:
         return self.request.query_params.get(name, "")
@@ -96,12 +126,17 @@ class Visit:
 
     def figure(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
         """Like `answer`, but if that is slow an earlier one will do until the next update."""
-        value, self.position = self.site.answers.get(key, self.position, compute)
-        return value
+        return self.part(self.site.answers.get(key, self.position, compute))
 
     def labels(self) -> Labels:
-        labels, self.position = self.site.labels(self.position)
-        return labels
+        return self.part(self.site.labels(self.position))
+
+    def part(self, found: tuple[_Value, int | None]) -> _Value:
+        """A value of the site's, with what its position says about the page."""
+        value, position = found
+        self.is_partial |= position is None
+        self.shown = min(self.shown, position or 0)
+        return value
 
     def is_retracted(self, name: str) -> bool:
         with self.store.eventlog.reader() as reader:

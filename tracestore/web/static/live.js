@@ -76,7 +76,7 @@ function landmarks(region) {
 
 function show(page) {
   const [region, fresh] = [document, page].map((each) => each.querySelector("[data-live]"));
-  if (!fresh) return;
+  if (!fresh) throw new Error(page.title);
   const before = landmarks(region);
   isReordered = false;
   update(region, fresh);
@@ -94,15 +94,23 @@ export function follow(afterUpdate) {
   let asked = 0;
   const say = (state) => (button.textContent = button.dataset.state = state);
 
-  async function load(address) {
+  async function load(address, headers) {
     const turn = ++asked;
-    const html = await (await fetch(address)).text();
+    const html = await (await fetch(address, { headers })).text();
     if (turn !== asked) return;
-    show(new DOMParser().parseFromString(html, "text/html"));
+    const page = new DOMParser().parseFromString(html, "text/html");
+    if (page.querySelector("[data-waiting]")) return;
+    show(page);
     afterUpdate();
   }
 
+  // The server answers when the page is whole, or soon with the parts that it has by then.
+  async function complete() {
+    while (dataset.partial === "true") await load(dataset.address, { accept: "text/html" });
+  }
+
   async function catchUp() {
+    await complete();
     const position = await fetch(dataset.poll);
     if (!position.ok) throw new Error(position.statusText);
     if ((await position.text()) !== dataset.position) await load(dataset.address);
@@ -128,5 +136,5 @@ export function follow(afterUpdate) {
     history.replaceState(null, "", link.href);
     load((dataset.address = link.href)).catch(() => say("Offline"));
   });
-  setTimeout(poll, POLL_MS);
+  complete().catch(() => say("Offline")).then(() => setTimeout(poll, POLL_MS));
 }
