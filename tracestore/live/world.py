@@ -1,7 +1,6 @@
 """An environment in a workspace of its own: makes calls in it, or rebuilds it from the log."""
 
 import hashlib
-import json
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracestore.errors import TracestoreError, warn
-from tracestore.live.messages import is_command, text_of
+from tracestore.live.arguments import read_call, schema_mistake
+from tracestore.live.messages import text_of
 from tracestore.live.noise import Noise
 from tracestore.live.protocols import Call, Environment, Observation, SetupError
 from tracestore.schema.kinds import Json
@@ -187,27 +187,16 @@ def fingerprint(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
-_JSON_TYPES: dict[type, list[str]] = {
-    str: ["string"],
-    int: ["integer", "number"],
-    float: ["number"],
-    bool: ["boolean"],
-    list: ["array"],
-    dict: ["object"],
-    type(None): ["null"],
-}
-
-
 def attempt(environment: Environment, call: Call, tools: Sequence[Json]) -> Observation | str:
     """What the environment answers, or else what is wrong with the call."""
-    readable = _read(call, tools)
+    readable = read_call(call, tools)
     if isinstance(readable, str):
         return readable
     try:
         answer = environment.step(readable)
     except Exception:
         # Checked only now, so that an environment may word its own refusals.
-        if mistake := _against_schema(readable, tools):
+        if mistake := schema_mistake(readable, tools):
             return mistake
         raise
     return observed(answer, "step")
@@ -220,38 +209,3 @@ def observed(observation: object, method: str) -> Observation:
             f"that holds text, not {observation!r:.80}."
         )
     return observation
-
-
-def _read(call: Call, tools: Sequence[Json]) -> Call | str:
-    """The call with its arguments as an object, or what to tell the model that wrote it."""
-    if not tools or is_command(call):
-        return call
-    names = [tool.get("function", tool).get("name") for tool in tools]
-    if call.tool not in names:
-        return f"There is no tool named {call.tool!r}. Tools: {', '.join(names)}."
-    try:
-        args = json.loads(call.args or "{}") if isinstance(call.args, str) else call.args
-    except ValueError:
-        args = None
-    if not isinstance(args, dict):
-        return "The arguments are not a JSON object."
-    return replace(call, args=args)
-
-
-def _against_schema(call: Call, tools: Sequence[Json]) -> str | None:
-    """The first argument that is missing, undeclared or of the wrong type."""
-    declared = (tool.get("function", tool) for tool in tools)
-    schema = next((t.get("parameters") for t in declared if t.get("name") == call.tool), None)
-    if not schema or isinstance(call.args, str):
-        return None
-    if missing := [name for name in schema.get("required", ()) if name not in call.args]:
-        return f"The argument {missing[0]!r} is missing."
-    properties = schema.get("properties", {})
-    for name, value in call.args.items():
-        if properties and name not in properties and not schema.get("additionalProperties"):
-            return f"There is no argument named {name!r}."
-        wanted = properties.get(name, {}).get("type", [])
-        wanted = [wanted] if isinstance(wanted, str) else wanted
-        if wanted and not set(wanted) & set(_JSON_TYPES.get(type(value), wanted)):
-            return f"The argument {name!r} must be of type {' or '.join(wanted)}."
-    return None
