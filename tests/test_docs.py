@@ -98,14 +98,23 @@ def test_examples_run(page, stand_in, tmp_path, monkeypatch):
             run_console(text)
 
 
+def leads_somewhere(page, link):
+    file, _, anchor = link.partition("#")
+    target = page.parent / file if file else page
+    if not (anchor and target.is_file()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.+)$", target.read_text(encoding="utf-8"), re.M)
+    return anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
 def test_links_lead_somewhere():
     folders = ["ingest", "query", "cli", "schema", "benchmarks"]
     pages = PAGES + [page for folder in folders for page in ROOT.glob(f"{folder}/**/*.md")]
     broken = [
-        f"{page.relative_to(ROOT)}: {target}"
+        f"{page.relative_to(ROOT)}: {link}"
         for page in pages
-        for target in re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
-        if not (page.parent / target).exists()
+        for link in re.findall(r"\]\(([^):]+)\)", page.read_text(encoding="utf-8"))
+        if not leads_somewhere(page, link)
     ]
     assert not broken
 
