@@ -322,20 +322,20 @@ class Store:
         search unless `fresh` is set. A probe saves the run if it succeeds, or reaches `target`.
         `progress` is told of each in a sentence.
         """
-        from tracestore.live.bisect.search import Question, bisect
-        from tracestore.live.proxy.commands import configure
+        from tracestore.live.bisect.probes import Agent
+        from tracestore.live.bisect.question import Question
+        from tracestore.live.bisect.search import bisect
 
         question = Question(steer, arm, target, budget, confidence, fresh, deliver)
-        harness, study = configure(
+        agent = Agent.configured(
             config,
             command=command,
             workspace=workspace,
             score=score,
             ignore=ignore,
             timeout=timeout,
-            quiet=True,
         )
-        return bisect(self, run, harness, study, question, progress)
+        return bisect(self, run, agent, question, progress)
 
     def sweep(self, config: StrPath) -> SweepReport:
         """Run what a study's TOML file wants and the log lacks. Call it again to resume.

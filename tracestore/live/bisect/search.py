@@ -3,29 +3,22 @@
 import re
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from tracestore.errors import InputError
 from tracestore.live.bisect.posterior import Posterior
+from tracestore.live.bisect.probes import Agent, Prober
+from tracestore.live.bisect.question import Question
 from tracestore.live.config import Config
-from tracestore.live.harness.subject import identity_of
 from tracestore.live.jobs import Job
 from tracestore.live.messages import call_text, text_of
 from tracestore.live.protocols import Call, InfrastructureError
-from tracestore.live.proxy.commands import mechanism_named, open_models
-from tracestore.live.proxy.episode import run_episode
-from tracestore.live.proxy.harness import Harness
-from tracestore.live.proxy.script import read_script
-from tracestore.live.session import Session
-from tracestore.live.steering.arms import Arm, check_delivery
-from tracestore.live.sweep.worker import run_job
 from tracestore.live.world import fingerprint
 from tracestore.query import arrow
 from tracestore.query.snapshot import literal
-from tracestore.schema.kinds import Json, succeeded
+from tracestore.schema.kinds import Json
 
 if TYPE_CHECKING:
     from tracestore.live.store import Store
@@ -38,76 +31,67 @@ OnProbe = Callable[[str], None]
 """Is told, in a sentence, what became of each probe."""
 
 
-@dataclass(frozen=True)
-class Question:
-    """How a run is to be saved, what counts as saved, and when to stop asking."""
-
-    steer: str | None
-    arm: str | None
-    target: float | None
-    budget: int
-    confidence: float
-    fresh: bool
-    deliver: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.steer is not None and self.arm is not None:
-            raise InputError("give only one of steer and arm.")
-        if self.steer is not None and not self.steer.strip():
-            raise InputError("the steering message is empty. Leave it out for a bare rewind.")
-        check_delivery(self.deliver, self.steer, self.arm)
-        if self.budget < 1:
-            raise InputError(f"the budget is a number of probes, 1 or more, not {self.budget}.")
-        if not 0.5 <= self.confidence < 1:
-            raise InputError(f"the confidence is at least 0.5 and below 1, not {self.confidence}.")
-
-    def is_saved(self, outcome: Json) -> bool:
-        return bool(succeeded(outcome) if self.target is None else outcome["score"] >= self.target)
-
-
 def bisect(
     store: "Store",
     run: str,
-    harness: Harness,
-    config: Config | None,
+    agent: Agent,
     question: Question,
     progress: OnProbe | None = None,
 ) -> pa.Table:
     """A row for each step, the most probably fatal one first."""
     path, say = _failed_path(store, run, question), progress or (lambda text: None)
-    read_script(store, f"{run}@{path[-1]['step'] - 1}").check_continuable()
-    mechanism = _mechanism(store, config, question)
-    setup = _setup(harness, config, question)
+    posterior = Posterior(path[-1]["step"])
+    with agent.prober(store, f"{run}@{path[-1]['step'] - 1}", question) as prober:
+        setup = _setup(prober.identity, agent.config, question)
+        number = _search(store, run, prober, setup, question, posterior, say)
+    _keep(store, run, path[-1]["id"], posterior, question, number)
+    return _table(path, posterior)
+
+
+def _search(
+    store: "Store",
+    run: str,
+    prober: Prober,
+    setup: str,
+    question: Question,
+    posterior: Posterior,
+    say: OnProbe,
+) -> int:
+    """Updates the posterior with earlier probes and new ones, and returns the search's number."""
     number, earlier = _latest_search(store, run, None if question.fresh else setup)
-    posterior, spent, errors = Posterior(path[-1]["step"]), len(earlier), 0
+    spent, errors = len(earlier), 0
     for row in earlier:
         if row["score"] is not None:
             posterior.observe(row["fork_step"], question.is_saved(row))
     if earlier:
         say(f"Taking up the {len(earlier)} probes of the last search. --fresh starts a new one.")
+    while spent < question.budget and posterior.probability.max() < question.confidence:
+        step = posterior.next_probe()
+        name = f"{run}/bisect{number}/{step}-{secrets.token_hex(3)}"
+        # The step was chosen by earlier outcomes. Without an arm, no table counts the probe.
+        opening: Json = {"kind": "continuation", "from": f"{run}@{step}", "draw": spent}
+        opening["meta"] = {"probe": {"setup": setup, "arm": question.arm}}
+        result, spent = prober.run(Job(name, opening)), spent + 1
+        if result.status == "stopped":
+            raise InfrastructureError("the study's budget is spent. Raise it, and bisect again.")
+        errors = errors + 1 if result.status == "errored" else 0
+        if errors == _ERRORS_IN_A_ROW or (errors and errors == spent == question.budget):
+            raise InfrastructureError(f"the probes keep erroring, as {name}: {result.reason}")
+        if errors:
+            say(f"Probe {spent}, after step {step}: errored, {result.reason}")
+            continue
+        saved = question.is_saved(_outcomes(store, name)[-1])
+        posterior.observe(step, saved)
+        say(f"Probe {spent}, after step {step}: {'saved' if saved else 'failed'}")
+    return number
 
-    def play(job: Job, session: Session) -> None:
-        run_episode(harness, session, mechanism=mechanism, cached=False)
 
-    with open_models(store, config) as models:
-        while spent < question.budget and posterior.probability.max() < question.confidence:
-            step = posterior.next_probe()
-            name = f"{run}/bisect{number}/{step}-{secrets.token_hex(3)}"
-            # The step was chosen by earlier outcomes. Without an arm, no table counts the probe.
-            opening: Json = {"kind": "continuation", "from": f"{run}@{step}", "draw": spent}
-            opening["meta"] = {"probe": {"setup": setup, "arm": question.arm}}
-            result, spent = run_job(store, models, play, Job(name, opening), name), spent + 1
-            errors = errors + 1 if result.status == "errored" else 0
-            if errors == _ERRORS_IN_A_ROW or (errors and errors == spent == question.budget):
-                raise InfrastructureError(f"the probes keep erroring, as {name}: {result.reason}")
-            if errors:
-                say(f"Probe {spent}, after step {step}: errored, {result.reason}")
-                continue
-            saved = question.is_saved(_outcomes(store, name)[-1])
-            posterior.observe(step, saved)
-            say(f"Probe {spent}, after step {step}: {'saved' if saved else 'failed'}")
-    _keep(store, run, path[-1]["id"], posterior, question, number)
-    return _table(path, posterior)
+def _setup(identity: Json, config: Config | None, question: Question) -> str:
+    """A digest of all that shapes a probe's outcome."""
+    tables = f"mechanisms.{question.arm}", "models"
+    shaping = list(map(config.section, tables)) if config and question.arm else []
+    parts = [shaping, question.steer, question.arm, identity]
+    return fingerprint(repr([*parts, question.deliver] if question.deliver else parts))
 
 
 def finding(step: int, probability: float, steps: int, confidence: float) -> str:
@@ -133,22 +117,6 @@ def _failed_path(store: "Store", run: str, question: Question) -> list[Json]:
     if not path[-1]["step"]:
         raise InputError(f"{run} has no steps, so there is nothing to search.")
     return path
-
-
-def _mechanism(store: "Store", config: Config | None, question: Question) -> Arm | None:
-    if question.arm is not None:
-        return mechanism_named(question.arm, config, store).delivering(question.deliver)
-    return (
-        None if question.steer is None else Arm.saying(question.steer).delivering(question.deliver)
-    )
-
-
-def _setup(harness: Harness, config: Config | None, question: Question) -> str:
-    """A digest of all that shapes a probe's outcome."""
-    tables = f"mechanisms.{question.arm}", "models"
-    shaping = list(map(config.section, tables)) if config and question.arm else []
-    parts = [shaping, question.steer, question.arm, identity_of(harness)]
-    return fingerprint(repr([*parts, question.deliver] if question.deliver else parts))
 
 
 def _latest_search(store: "Store", run: str, setup: str | None) -> tuple[int, list[Json]]:
