@@ -8,7 +8,7 @@ from tests.ingest.contents import totals
 from tests.ingest.test_changing_files import chat
 from tests.support import write_lines
 from tracestore import InputError
-from tracestore.ingest.io import ledger
+from tracestore.ingest.io import accounting
 
 FOREIGN = {"role": "assistant", "content": [{"type": "tool_call", "id": "x", "name": "weigh"}]}
 
@@ -28,7 +28,7 @@ def test_the_file_the_count_and_an_example_are_named(cli, tmp_path):
 
 
 def test_the_count_is_the_same_in_a_file_that_is_balanced_many_times(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "_WINDOW", 300)
+    monkeypatch.setattr(accounting, "_WINDOW", 300)
     records = [{"messages": chat(3, f"w{n}"), "reply": f"Afterthought {n}."} for n in range(40)]
     with pytest.warns(UserWarning, match="40 texts"):
         [file] = store.ingest(write_lines(tmp_path / "log", records)).files

@@ -14,10 +14,10 @@ from typing import Any
 from tracestore.errors import InputError, TracestoreError, warn
 from tracestore.ingest.format import Format, Item
 from tracestore.ingest.io import parquet
+from tracestore.ingest.io.accounting import Accountant
 from tracestore.ingest.io.archives import Allowance, is_archive
 from tracestore.ingest.io.folders import joined_events
 from tracestore.ingest.io.json_values import SKIP_HINT
-from tracestore.ingest.io.ledger import Ledger
 from tracestore.ingest.io.source import TORN_LINE, FileSource
 from tracestore.ingest.io.stream import STDIN, Content, open_content
 from tracestore.ingest.registry import (
@@ -93,19 +93,19 @@ class LogFile:
 
     def _accounted(self) -> Iterator[Item]:
         source, lenient = self.source, self.is_built_in
-        source.ledger = ledger = Ledger(self.format.aside)
+        source.accountant = accountant = Accountant(self.format.aside)
         for item in self.format.read(source):
             for event in item.events if isinstance(item, Transcript) else (item,):
                 if type(event) is dict:
-                    ledger.place(event)
+                    accountant.place(event)
                     if lenient and event.get("at") is not None and not _is_time(event["at"]):
                         add_meta(event, {"timestamp": event.pop("at")})
                         source.warn("a timestamp that is no clear date was kept in `meta`")
             yield item
         notes = source.notes
         late = any(each.endswith(_HELD_BACK) and TORN_LINE not in each for each in notes.warnings)
-        notes.unplaced = [*ledger.unplaced(holding_back=late), *notes.unknown.values()]
-        foreign = ledger.has_only_foreign_calls
+        notes.unplaced = [*accountant.unplaced(holding_back=late), *notes.unknown.values()]
+        foreign = accountant.has_only_foreign_calls
         calls = [each for each in notes.unplaced if each.what == "call"]
         if foreign and calls and self._detected and self.format.name in _GENERIC:
             raise UnreadError(

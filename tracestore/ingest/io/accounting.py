@@ -1,6 +1,6 @@
 """Finds what a log says and its events do not, whatever the format.
 
-The ledger is shown each record that an importer reads and each event that it yields. What a
+The accountant is shown each record that an importer reads and each event that it yields. What a
 `Survey` finds in the records, and no event holds outside its `meta`, is unplaced.
 """
 
@@ -25,7 +25,7 @@ _SEARCHES = 300
 _EXAMPLE = 60
 
 
-class Ledger:
+class Accountant:
     def __init__(self, aside: Collection[str] = ()) -> None:
         self._survey = Survey(aside)
         self._line = self._placed_line = 0

@@ -13,11 +13,11 @@ from pydantic_core import from_json
 
 from tracestore.errors import InputError
 from tracestore.ingest.io import json_values
+from tracestore.ingest.io.accounting import Accountant
 from tracestore.ingest.io.compression import BLOCK
 from tracestore.ingest.io.exclusions import Exclusions
 from tracestore.ingest.io.json_arrays import Scanner
 from tracestore.ingest.io.layout import Layout, find_layout
-from tracestore.ingest.io.ledger import Ledger
 from tracestore.ingest.io.stream import STDIN, Content, open_content
 from tracestore.ingest.report import Unplaced
 
@@ -59,7 +59,7 @@ class FileSource:
         self.item = 0
         """The number of the array's item being read, which may share its line with all others."""
         self.notes = Notes()
-        self.ledger: Ledger | None = None
+        self.accountant: Accountant | None = None
         self.exclusions = Exclusions()
         self._copy = ""
 
@@ -74,7 +74,7 @@ class FileSource:
     def restart(self) -> None:
         """Forget the last reading, so that the next gives the same names and counts."""
         self.line = self.item = 0
-        self.notes, self.ledger = Notes(self.notes.warnings, self.notes.bad_lines), None
+        self.notes, self.accountant = Notes(self.notes.warnings, self.notes.bad_lines), None
         self.exclusions.restart()
 
     @property
@@ -90,11 +90,11 @@ class FileSource:
         records = self._records(key)
         if self.skip_bad:
             records = self.exclusions.filter(key, records, lambda: self.line)
-        return map(self.account, records) if self.ledger else records
+        return map(self.account, records) if self.accountant else records
 
     def account(self, record: Any) -> Any:
-        if self.ledger:
-            self.ledger.read(record, self.line)
+        if self.accountant:
+            self.accountant.read(record, self.line)
         return record
 
     @contextmanager

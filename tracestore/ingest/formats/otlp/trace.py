@@ -46,10 +46,10 @@ def trace_events(
         if not has_root and not trace.steps:
             return
     yield from trace.events(branch_name(trace_id))
-    if isinstance(source, FileSource) and source.ledger:
+    if isinstance(source, FileSource) and source.accountant:
         for alias in trace.aliases:
             for kind in ("call", "observation"):
-                source.ledger.place({"kind": kind, "call_id": alias})
+                source.accountant.place({"kind": kind, "call_id": alias})
 
 
 class _Trace:
