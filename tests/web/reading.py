@@ -2,6 +2,7 @@
 
 import html
 import re
+import shlex
 
 
 def words(markup):
@@ -32,3 +33,11 @@ def listed(client, **query):
 
 def transcript(page):
     return page.text.partition('id="transcript"')[2]
+
+
+def offered(client, id):
+    found = re.findall(
+        r'class="label">([^<]*)</p><code id="command-\d+">(.*?)</code>',
+        client.get(f"/event/{id}").text,
+    )
+    return {html.unescape(label): shlex.split(html.unescape(words)) for label, words in found}

@@ -1,22 +1,13 @@
 """Every command that an event's page offers is run, and must do what its label says."""
 
-import html
 import re
-import shlex
 
 import pytest
 
 from tests.support import on
 from tests.web import samples
+from tests.web.reading import offered
 from tests.web.samples import ODD_NAME, call, result
-
-
-def offered(client, id):
-    found = re.findall(
-        r'class="label">([^<]*)</p><code id="command-\d+">(.*?)</code>',
-        client.get(f"/event/{id}").text,
-    )
-    return {html.unescape(label): shlex.split(html.unescape(words)) for label, words in found}
 
 
 def arguments_at(path, number):

@@ -63,7 +63,18 @@ def test_a_task_sets_its_runs_side_by_side_and_shows_where_they_part(client):
     assert re.search('lost old-0 step 2 read {"page": ?77} won new-0 step 2', words(page.text))
     compared = client.get(link_to(page, "Compare")).text
     assert "77" in compared.partition('id="parting"')[2][:1500]
-    assert client.get("/task?name=t0").status_code == 404  # It is of no benchmark.
+
+
+@pytest.mark.both_databases
+def test_a_task_needs_no_benchmark_and_links_to_its_namesakes(client, filled):
+    assert "Runs 2 Agents 2" in words(client.get("/task?name=t0").text)
+    filled.append(run_of("bare", 1, 1, task="t0"))
+    page = client.get("/task?name=t0")
+    assert "Runs 1 Agents 1" in words(page.text)
+    assert "Runs 2 Agents 2" in words(client.get(link_to(page, "quiz")).text)
+    wrong = client.get("/task?name=t0&benchmark=books")
+    assert (wrong.status_code, "but in quiz" in wrong.text) == (404, True)
+    assert client.get("/task?name=t9").status_code == 404
 
 
 @pytest.mark.both_databases

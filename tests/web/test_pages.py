@@ -9,8 +9,8 @@ from unittest.mock import patch
 import pytest
 
 from tests.support import on, run_of
-from tests.web.reading import link_to, links, listed, rows, words
-from tests.web.samples import ODD_NAME, continuation, png
+from tests.web.reading import link_to, links, listed, names, rows, words
+from tests.web.samples import ODD_NAME, coding, continuation, png
 from tracestore.errors import InputError
 from tracestore.query.trials import Trials
 from tracestore.vos import Monitors
@@ -232,3 +232,16 @@ def test_a_search_that_its_kind_empties_offers_every_kind(client):
     page = client.get("/search", params={"q": "book", "kind": "patch"})
     assert "No patch holds this text." in page.text
     assert 'class="hit"' in client.get(link_to(page, "Search every kind")).text
+
+
+def test_the_list_has_a_benchmark_column_and_counts_sub_agents_apart(client, filled):
+    filled.append(coding())
+    page = client.get("/")
+    assert rows(page)[0].startswith("Run Task Benchmark Agent")
+    assert any("hard books reader" in row for row in rows(page))
+    assert listed(client, sort="benchmark", where="benchmark < 'g'", q="o")[-2:] == [
+        "coder",
+        "program",
+    ]
+    assert "5 runs and 1 sub-agent" in words(page.text)
+    assert names(client.get(link_to(page, "and 1 sub-agent"))) == ["helper"]

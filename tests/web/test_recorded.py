@@ -6,17 +6,26 @@ import re
 import pytest
 from starlette.testclient import TestClient
 
+from tests.live.conftest import write_config
 from tests.live.proxy.helpers import HINT, agent, bash, plan, program
 from tests.scripted import Say
-from tests.web.reading import rows, words
-from tracestore.live import InfrastructureError
+from tests.web.reading import link_to, offered, rows, words
+from tracestore.live import InfrastructureError, run_sweep
 from tracestore.web.pages.visit import Site
 from tracestore.web.server import application
 
 
+def viewer(store):
+    return TestClient(application(Site(store)), base_url="http://localhost")
+
+
 def visit(store, path, **query):
-    client = TestClient(application(Site(store)), base_url="http://localhost")
-    return client.get(path, params=query)
+    return viewer(store).get(path, params=query or None)
+
+
+def continuing(store, ref):
+    (found,) = (each for each in offered(viewer(store), ref).items() if "continue" in each[1])
+    return found
 
 
 def two_texts(markup):
@@ -88,3 +97,35 @@ def test_a_bisection_is_drawn_as_the_command_found_it(store, scripted):
     by_step = sorted(found, key=lambda row: row["step"])
     cells = [f"{row['saved']}/{row['probes']}" if row["probes"] else "no probe" for row in by_step]
     assert " ".join(["Probes saved", *cells]) in rows(page)
+    named = re.findall(r'title="run/bisect1/[^"]*">(probe \d+)', page.text)
+    assert sorted(named) == sorted(f"probe {n + 1}" for n in range(sum(r["probes"] for r in found)))
+    saved = visit(store, link_to(page, cells[1]))
+    assert re.search(r"<h1>Bisection's probe \d+, after step 1</h1>", saved.text)
+    assert len(re.findall(r">probe \d+: ", saved.text)) == by_step[1]["probes"]
+
+
+def test_a_recorded_run_is_continued_by_the_offered_command(store, scripted, cli):
+    scripted.script = plan("echo one", "echo two")
+    store.run(agent(), name="run")
+    for ref, step in ("run@c1", 1), ("run", 2):
+        label, words = continuing(store, ref)
+        assert (label, words[-3:]) == (
+            f"Run the agent on after step {step}: put its own command here",
+            ["--", "python", "agent.py"],
+        )
+        done = cli(*words[1:-3], "--score", "echo 1", "--", *agent())
+        assert store.events(done.out.strip())[0]["parent"] == store.resolve(f"run@{step}")
+
+
+def test_a_swept_run_is_continued_by_the_offered_command(store, cli, tmp_path):
+    config = write_config(tmp_path, continuations={"arms": ["rewind"]})
+    run_sweep(store, config)
+    run = store.branches("parent IS NULL").to_pylist()[0]
+    label, words = continuing(store, f"{run['branch']}@e0")
+    assert (label, words[-2:]) == (
+        "Run the agent on from its prompt: name its study's file here",
+        ["--config", "study.toml"],
+    )
+    for step, given in (0, words), (run["steps"] - 1, continuing(store, run["branch"])[1]):
+        opening, *_, outcome = store.events(cli(*given[1:-1], config).out.strip())
+        assert (opening["step"], outcome["score"]) == (step, run["score"])

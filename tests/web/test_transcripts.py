@@ -165,8 +165,26 @@ def test_no_number_is_rounded_across_a_line(client, filled):
     assert (display.p_value(0.04996), display.number(999.7)) == ("0.04996", "1,000")
 
 
-def test_advice_inside_a_result_and_a_takeover_are_marked(shown):
-    advice = {"kind": "steering", "content": "Slower.", "meta": {"deliver": "result"}}
-    taken = {"kind": "action", "model": "big", "meta": {"takeover": {"model": "stronger"}}}
-    page = shown({"kind": "observation", "content": "Seen."}, advice, taken)
-    assert re.search("inside the last result.*Slower.*taken over.*big", words(transcript(page)))
+def test_advice_says_how_it_was_delivered_and_a_takeover_who_chose_it(shown):
+    advice, chosen = {"kind": "steering", "content": "Slower."}, {"mechanism": "big", "value": 0.25}
+    page = shown(
+        {"kind": "action"},
+        call("x", "look", path="a.txt"),
+        result("x", "Seen."),
+        advice | {"meta": {"deliver": "result", "saw": "workspace"}},
+        {"kind": "action", "model": "large", "meta": {"takeover": {"model": "stronger"} | chosen}},
+        advice | {"meta": {"deliver": "user", "asked": "result"}},
+    )
+    text = words(transcript(page))
+    assert "steering appended to the result of look a.txt it saw the workspace" in text
+    assert "acted for the agent the monitor chose big, predicting +0.250 large" in text
+    assert "as user, since there was no result" in text
+    assert re.findall('<i class="mark">(.*?)<', page.text) == ["steered", "takeover"]
+
+
+def test_a_line_of_many_pages_is_one_line(client, filled):
+    text = "first\n" + "x" * 300_000 + "\nlast"
+    filled.append([*run_of("wide", 0), *on("wide", {"kind": "action", "content": text})])
+    pages = (client.get("/event/wide/text", params={"page": n}).text for n in (1, 2, 3))
+    places = [re.search("<span>(Line.*?)</span>", page)[1] for page in pages]
+    assert places == ["Lines 1 to 2 of 3", "Line 2 of 3", "Lines 2 to 3 of 3"]

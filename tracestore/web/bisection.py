@@ -1,10 +1,12 @@
 """What `bisect` found about a run, from the annotation that it leaves."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
+from tracestore.query.records import Record
 from tracestore.schema.kinds import Json
 
 
@@ -15,6 +17,8 @@ class Bisection(BaseModel):
     probability: list[Annotated[float, Field(ge=0, le=1)]] = Field(min_length=1)
     probes: list[int]
     saved: list[int]
+    search: int = 1
+    """Its number among the run's bisections."""
 
     @property
     def step(self) -> int:
@@ -34,3 +38,17 @@ def bisection_of(notes: Iterable[Json]) -> Bisection | None:
             if len(found.probability) == len(found.probes) == len(found.saved):
                 return found
     return None
+
+
+def search_of(branch: Record) -> int | None:
+    """The number of the bisection whose probe a branch is. Its name tells."""
+    own = branch["branch"].removeprefix(branch["parent"] or "")
+    found = re.fullmatch(r"/bisect(\d{1,9})/\d+-\w+", own)
+    return int(found[1]) if found and branch["arm"] is None else None
+
+
+def probe_name(branch: Record) -> str | None:
+    """By the number that `bisect` printed for it."""
+    if (search := search_of(branch)) is None:
+        return None
+    return f"probe {branch['draw'] + 1}" + f" of search {search}" * (search > 1)

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -57,6 +58,29 @@ def fork_commands(store: Store, event: Json, call: Json | None) -> dict[str, str
             steer = '--arm manual --steer "Check your last step."'
             found[f"Fork {where} with a message"] = f"{point.id.hex()[:SHORT_ID]} {steer}"
     return {label: f"{program(store)} fork {words}" for label, words in found.items()}
+
+
+def continue_command(store: Store, path: Sequence[Json]) -> dict[str, str]:
+    """For a run that a sweep or the proxy recorded. No command is taken from the log."""
+    event, meta = path[-1], path[0].get("meta") or {}
+    if "spawned_by" in path[0] or any("erased" in e or "workflow" in e for e in path):
+        return {}
+    if "setup" in meta:
+        label, agent = "name its study's file here", "--config study.toml"
+    elif "proxy" in meta:
+        label, agent = "put its own command here", "-- python agent.py"
+    else:
+        return {}
+    with store.eventlog.reader() as reader:
+        branch = require_branch(reader, event["branch"]).state
+        # After its last step an agent has nothing left to do, but a new fork has.
+        is_over = branch.parent is None or branch.outcome or branch.steps > (branch.fork_step or 0)
+        step = min(event["step"], branch.steps - bool(is_over))
+        if step < 0 or branch.hidden:
+            return {}
+        ref = resolve(reader, f"{event['branch']}@{step}").id.hex()[:SHORT_ID]
+    where = f"after step {step}" if step else "from its prompt"
+    return {f"Run the agent on {where}: {label}": f"{program(store)} continue {ref} {agent}"}
 
 
 def _patch(reader: Reader, row: Row, branch: str, call: Json) -> str | None:

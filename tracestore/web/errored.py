@@ -1,7 +1,8 @@
-"""An errored draw's message, and the two texts that it quotes if a replay differed from the log."""
+"""An errored draw's message, and the two texts in which a replay differed from the log."""
 
 import ast
 import re
+from contextlib import suppress
 
 from tracestore.schema.kinds import Json
 
@@ -15,12 +16,14 @@ def fault_of(outcome: Json) -> str | None:
     return fault if isinstance(fault, str) else None
 
 
-def differing_texts(message: str) -> tuple[str, tuple[str, str] | None]:
+def differing_texts(message: str, outcome: Json) -> tuple[str, tuple[str, str] | None]:
     """The message without its quotations, and the log's text and the replay's."""
-    if len(message) > _LONGEST or not (found := _CONTRAST.search(message)):
-        return message, None
-    try:
-        texts = ast.literal_eval(found[1]), ast.literal_eval(found[2])
-    except (ValueError, SyntaxError):
-        return message, None
-    return message[: found.start()] + message[found.end() :], texts
+    found = _CONTRAST.search(message) if len(message) <= _LONGEST else None
+    rest = message[: found.start()] + message[found.end() :] if found else message
+    match outcome["meta"].get("differs"):
+        case {"logged": str(logged), "replayed": str(replayed)}:
+            return (rest if found else message.partition(": the log has ")[0]), (logged, replayed)
+    if found:  # The first release kept the texts only in the message.
+        with suppress(ValueError, SyntaxError):
+            return rest, (ast.literal_eval(found[1]), ast.literal_eval(found[2]))
+    return message, None

@@ -17,7 +17,7 @@ from tracestore.text import and_more
 from tracestore.vos import Monitor, Monitors
 from tracestore.vos.study import REWIND
 from tracestore.vos.trajectory import Trajectory
-from tracestore.web.bisection import Bisection
+from tracestore.web.bisection import Bisection, search_of
 from tracestore.web.display import is_zero, signed
 from tracestore.web.notices import notices
 
@@ -62,6 +62,8 @@ class Grid:
     tried: Sequence[str] = ()
     """The arms of the run's study, some of which it may lack."""
     bisection: Bisection | None = None
+    probes: dict[tuple[int, int], list[Record]] = field(default_factory=dict)
+    """By search and step, the best score first."""
     rule: str = ""
     """How the monitor chooses."""
     signals: dict[str, dict[int, float]] = field(default_factory=dict)
@@ -232,11 +234,14 @@ def _step_grid(store: Store, path: Sequence[Json], *, net: bool) -> Grid:
     run = path[0]["branch"]
     measured = {(row["step"], row["arm"]): row for row in store.sot(run=run).to_pylist()}
     ends = {event["step"]: event["id"] for event in path}
-    draws = defaultdict(list)
+    draws, grid = defaultdict(list), Grid(run, path[-1]["step"])
     for row in store.branches(conditions(None, run=run), sort="draw").to_pylist():
+        if row["parent"] == run and (search := search_of(row)):
+            grid.probes.setdefault((search, row["fork_step"]), []).append(row)
         if row["arm"] is not None and row["fork_event"] == ends.get(row["fork_step"], ""):
             draws[row["fork_step"], row["arm"]].append(row)
-    grid = Grid(run, path[-1]["step"])
+    for probes in grid.probes.values():
+        probes.sort(key=lambda probe: math.inf if probe["score"] is None else -probe["score"])
     for place, rows in draws.items():
         if cell := measured.get(place):
             grid.cells[place] = Cell(_typical_first(rows, cell), cell)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tracestore.messages.parts import plain_text
-from tracestore.schema.kinds import Json
+from tracestore.schema.kinds import Json, takeover_of
 from tracestore.web.transcript import Transcript, failure, gist, tags_of
 
 _LONGEST, _MOST_CALLS = 120, 4
@@ -17,6 +17,8 @@ class Line:
     calls: list[Json] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """The IDs of its failed results."""
+    marks: list[str] = field(default_factory=list)
+    """How others than the agent had a hand in it."""
     tags: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -27,11 +29,16 @@ class Line:
 
 def outline(transcript: Transcript, events: Iterable[Json]) -> list[Line]:
     lines: dict[int, Line] = {}
+    is_steered = False
     for event in events:
         step, kind = event["step"], event["kind"]
         if kind == "action":
             said = plain_text(event.get("content")) or event.get("workflow", "")
             lines[step] = Line(step, " ".join(said[: 2 * _LONGEST].split()))
+            lines[step].marks = ["steered"] * is_steered + ["takeover"] * bool(takeover_of(event))
+            is_steered = False
+        elif kind == "steering":
+            is_steered = True
         elif kind == "call":
             lines.setdefault(step, Line(step)).calls.append(event)
         elif failure(event):

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from tracestore.text import counted
 from tracestore.web import display, heatmap
+from tracestore.web.bisection import probe_name
 from tracestore.web.links import equal
 from tracestore.web.summary import THIN
 
@@ -44,6 +45,7 @@ def _environment() -> jinja2.Environment:
         "signed",
     ):
         environment.filters[name] = getattr(display, name)
+    environment.filters["probe_name"] = probe_name
     environment.filters["counted"] = counted
     environment.filters["shade"] = heatmap.shade
     environment.globals["study_title"] = display.study_title

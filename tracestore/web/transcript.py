@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from tracestore.messages.delivery import is_in_result
+from tracestore.messages.delivery import is_fallback, is_in_result, last_result
 from tracestore.messages.parts import plain_text
 from tracestore.query.labels import as_label
 from tracestore.query.samples import LABEL as PLAN
@@ -16,7 +16,7 @@ from tracestore.schema.rules import Progress
 from tracestore.schema.timeouts import TIMED_OUT, observed_timeout
 from tracestore.text import counted
 from tracestore.web.content import Arguments, Block, Layout, Text, named_arguments
-from tracestore.web.display import number
+from tracestore.web.display import number, signed
 from tracestore.web.errored import differing_texts, fault_of
 from tracestore.web.matches import Sought
 
@@ -123,6 +123,8 @@ class Transcript:
         kind, other, sought = event["kind"], against or {}, self._sought.get(event["id"])
         layout = replace(self._layout, sought=sought) if sought else self._layout
         entry = Entry(event, event["role"] if kind == "message" else _TITLES.get(kind) or kind)
+        if takeover_of(event) is not None:
+            entry.title = "takeover"
         entry.failed = bool(failure(event))
         if (call := self._calls.get(event["id"])) and not under_call:
             entry.facts.append(f"{'of' if kind == 'observation' else 'at'} {gist(call)}")
@@ -193,6 +195,17 @@ class Transcript:
                     if each.number not in left:
                         self._cancelled.add(calls[each.number]["id"])
 
+    def _delivery(self, steering: Json) -> str:
+        """How the advice reached the model."""
+        if not is_in_result(steering):
+            return f"as {steering['role']}" + ", since there was no result" * is_fallback(steering)
+        if steering["id"] in self.by_id:
+            before = self.path[: self.path.index(steering)]
+            place = last_result(before)
+            if place is not None and (call := self._calls.get(before[place]["id"])):
+                return f"appended to the result of {gist(call)}"
+        return "appended to the last result"
+
     def _facts(self, event: Json) -> Iterator[str | None]:
         match event["kind"]:
             case "run" if event.get("tools"):
@@ -209,9 +222,11 @@ class Transcript:
                 yield f"granted {event['granted']}, realized {event['realized']}"
                 yield None if event["status"] == "ok" else event["status"]
             case "steering":
-                yield "inside the last result" if is_in_result(event) else f"as {event['role']}"
-            case "action" if takeover_of(event):
-                yield "taken over"
+                yield self._delivery(event)
+                yield from _origin(event.get("meta") or {})
+            case "action" if (takeover := takeover_of(event)) is not None:
+                yield "another model acted for the agent"
+                yield from _origin(takeover)
             case "outcome":
                 yield "no score" if event["score"] is None else f"score {number(event['score'])}"
                 yield from (_RESULTS.get(event.get("success", "")), event.get("status"))
@@ -254,6 +269,14 @@ def outcome_at(head: Json, events: Iterable[Json]) -> Json | None:
     return max(found, key=lambda outcome: (outcome["revision"], outcome["id"]), default=None)
 
 
+def _origin(record: Json) -> Iterator[str]:
+    """What an intervention's record says of who chose it, and of what it knew."""
+    if isinstance(value := record.get("value"), int | float) and "mechanism" in record:
+        yield f"the monitor chose {record['mechanism']}, predicting {signed(value, 3)}"
+    if record.get("saw") == "workspace":
+        yield "it saw the workspace"
+
+
 def _labels(note: Json) -> Json:
     labels = note.get("labels")
     return labels if isinstance(labels, dict) else {}
@@ -264,7 +287,7 @@ def _add_fault(entry: Entry, layout: Layout) -> None:
     if (fault := fault_of(entry.event)) is None:
         return
     entry.failed = entry.event["score"] is None
-    message, texts = differing_texts(fault)
+    message, texts = differing_texts(fault, entry.event)
     entry.blocks.append(layout.text(message))
     if texts:
         logged, replayed = texts

@@ -83,6 +83,7 @@ def diff(visit: Visit) -> Response:
         if any(draw["branch"] == b for draw in cell.draws)
     )
     grid, place = next(places, (None, None))
+    probed = (probes for each in grids for probes in each.probes.values())
     ends = dict.fromkeys(each[-1]["branch"] for each in both.paths)
     return visit.page(
         "diff.html",
@@ -93,6 +94,7 @@ def diff(visit: Visit) -> Response:
         grid=grid,
         steps=grid.window(place[0]) if grid and place else None,
         place=place,
+        probes=next((each for each in probed if rows[1] in each), []),
     )
 
 

@@ -1,5 +1,6 @@
 """One event: what it holds, its prefix as a model would get it, and commands that start there."""
 
+import re
 from typing import Any
 
 from markupsafe import escape
@@ -10,7 +11,7 @@ from tracestore.replay import Replay
 from tracestore.schema.canonical import encode, number_as_written
 from tracestore.schema.kinds import NOTES, Json
 from tracestore.web import content
-from tracestore.web.commands import SHORT_ID, fork_commands, program
+from tracestore.web.commands import SHORT_ID, continue_command, fork_commands, program
 from tracestore.web.markup import directed, tidy
 from tracestore.web.notices import notices
 from tracestore.web.pages.visit import Visit
@@ -47,6 +48,7 @@ def event(visit: Visit) -> Response:
     Nesting(store, visit.site.family(visit.position)).fill([entry])
     commands = {"Replay": _replay_command(visit, path[-1])} if prefix else {}
     commands |= fork_commands(store, path[-1], transcript.call_of(path[-1]))
+    commands |= continue_command(store, path)
     return visit.page(
         "event.html",
         event=shown,
@@ -69,14 +71,15 @@ def event(visit: Visit) -> Response:
 def text(visit: Visit) -> Response:
     """All of an event's text, in pages."""
     shown = visit.store.show(visit.request.path_params["ref"])
-    lines = [
-        line[start : start + _LINE]
-        for line in content.whole_text(shown).splitlines(keepends=True)
+    lines = re.findall(r"[^\n]*\n|[^\n]+", content.whole_text(shown))
+    pieces = [
+        (number, line[start : start + _LINE])
+        for number, line in enumerate(lines, 1)
         for start in range(0, len(line), _LINE)
     ]
-    page = page_of(lines, _LINES, visit.whole("page"), weigh=len)
-    html = directed(escape(tidy("".join(page.items))))
-    return visit.page("text.html", event=shown, page=page, html=html)
+    page = page_of(pieces, _LINES, visit.whole("page"), weigh=lambda piece: len(piece[1]))
+    html = directed(escape(tidy("".join(piece for _, piece in page.items))))
+    return visit.page("text.html", event=shown, page=page, html=html, lines=len(lines))
 
 
 def fields(visit: Visit) -> Response:

@@ -6,9 +6,9 @@ from starlette.responses import Response
 
 from tracestore.errors import BadReferenceError, InputError
 from tracestore.query.attempts import read_attempts
-from tracestore.query.records import Record
+from tracestore.query.records import Record, grouped, values_of
 from tracestore.query.snapshot import open_snapshot
-from tracestore.text import nearest
+from tracestore.text import and_more, nearest
 from tracestore.web.agents import COLUMNS, match, standings
 from tracestore.web.catalog import prompt_of
 from tracestore.web.display import anchor
@@ -84,11 +84,19 @@ def labels(visit: Visit) -> Response:
 
 def task(visit: Visit) -> Response:
     store, name = visit.store, visit.required("name")
-    where = equal(benchmark=visit.text("benchmark") or None, task=name)
     with open_snapshot(store.eventlog) as snapshot:
-        runs = read_attempts(snapshot, where, _OF_RUN.split())
-    if not runs:
-        raise BadReferenceError(f"no run attempts the task {name!r} in that benchmark.")
+        attempts = grouped(
+            read_attempts(snapshot, equal(task=name), _OF_RUN.split()), values_of("benchmark")
+        )
+    benchmarks = [benchmark for (benchmark,) in attempts]
+    if not benchmarks:
+        raise BadReferenceError(f"no run attempts the task {name!r}.")
+    benchmark = visit.text("benchmark") or (None if None in benchmarks else benchmarks[0])
+    if (benchmark,) not in attempts:
+        others = and_more([each or "no benchmark" for each in benchmarks], 5)
+        raise BadReferenceError(f"the task {name!r} is not in that benchmark, but in {others}.")
+    visit.pinned["benchmark"] = benchmark
+    runs, where = attempts[benchmark,], equal(benchmark=benchmark, task=name)
     runs.sort(key=lambda run: (run["agent"] or "", not run["success"]))
     page = page_of(runs, _SIDE_BY_SIDE, visit.whole("page"))
     shown = {run["branch"] for run in page.items}
@@ -98,6 +106,7 @@ def task(visit: Visit) -> Response:
         "task.html",
         name=name,
         where=where,
+        benchmarks=benchmarks,
         runs=runs,
         prompt=prompt_of(store, runs[0]["branch"]),
         page=page,
