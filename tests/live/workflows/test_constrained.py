@@ -42,9 +42,15 @@ def admits(pause, text):
 @pytest.mark.parametrize("granted", SCOPES[1:])
 def test_the_schema_admits_the_granted_scopes_and_nothing_else(granted):
     pause = pause_at(taking(["path"], path=TEXT), granted)
-    edits = [{}, {"args": {"path": "a"}}, {"workflow": "pass"}, {"workflow": "pass"}]
+    edits = [{}, {"args": {"path": "a"}}, {}, {}]
     for scope, own in zip(SCOPES, edits, strict=True):
-        for edit in [*edits, {"args": {}}, {"args": {"path": "a", "x": 1}}, {"args": {"path": 1}}]:
+        for edit in [
+            *edits,
+            {"python": ""},
+            {"args": {}},
+            {"args": {"path": "a", "x": 1}},
+            {"args": {"path": 1}},
+        ]:
             assert admits(pause, said(scope, **edit)) == (scope in pause.offered and edit == own)
         assert (scope in forms.menu(pause)) == (scope in pause.offered)
 
@@ -81,7 +87,9 @@ def test_any_tool_gets_a_schema_that_every_provider_takes(tool, written, meant):
     assert not schemas.xgrammar_objection(schema)
     assert not schemas.llama_cpp_objection(schema)
     assert admits(pause, text)
-    assert forms.read(text, pause) == Decision("ARG", written if meant is None else meant)
+    assert forms.read(forms.Answer(text), pause) == Decision(
+        "ARG", written if meant is None else meant
+    )
 
 
 @pytest.mark.parametrize("api", ["openai-responses", "anthropic"])
@@ -96,20 +104,20 @@ def test_the_providers_would_refuse_a_tool_s_own_schema(api):
     [
         (f"```json\n{said('keep')}\n```", Decision()),
         ('{"decision": "KEEP"}', Decision()),
-        ('{"scope": "FULL", "workflow": "```py\\nf()\\n```"}', Decision("FULL", workflow="f()\n")),
+        ('{"scope": "ARG", "args": {"a": null}}', Decision("ARG", {})),
         ('ARG\n{"a": "x"}', Decision("ARG", {"a": "x"})),
     ],
 )
 def test_an_answer_that_nothing_held_is_still_read(text, decision):
     pause = pause_at(taking(a=TEXT))
-    assert forms.read(text, pause) == decision
+    assert forms.read(forms.Answer(text), pause) == decision
     assert not forms.has_form(text, pause)
 
 
 @pytest.mark.parametrize("text", ['{"a": 1}', said("STOP"), said(["KEEP"]), '{"reason": "KEEP'])
 def test_json_without_a_scope_is_no_decision(text):
     with pytest.raises(InvalidReviewError, match="no decision"):
-        forms.read(text, pause_at(taking()))
+        forms.read(forms.Answer(text), pause_at(taking()))
 
 
 def reviewed(study, server, model='use = "openai"\nmodel = "m"', reviewer="", answer=said):
@@ -143,7 +151,7 @@ def test_each_api_gets_the_schema(study, scripted, model):
     first = scripted.requests[0]
     validator = Draft202012Validator(schemas.wanted(first.body)["schema"])
     assert validator.is_valid(json.loads(said("ARG", args=RIGHT)))
-    assert not validator.is_valid(json.loads(said("FULL", workflow="pass")))
+    assert not validator.is_valid(json.loads(said("FULL")))
     assert "additionalProperties" not in first.text  # The menu says it in fewer tokens.
 
 
@@ -164,6 +172,30 @@ def test_a_refused_schema_is_said_once_and_on_each_review(study, scripted, use, 
     assert marks == [False, False]
     assert "m cannot be held to a JSON schema" in warning
     assert len(scripted.requests) == 3
+
+
+@pytest.mark.parametrize("scope", ["PARAMS", "FULL"])
+def test_code_is_asked_for_after_the_decision(study, scripted, scope):
+    code = f"```python\n{BLOCK.replace('wrong', 'right')}```"
+    scripted.queue = [said(scope), code]
+    model = '[models.agent]\nuse = "anthropic"\nmodel = "claude-opus-5-5"'
+    study.run([BLOCK], arms=f'[arms.FULL]\nschedule = "local"\n{model}')
+    (review,) = study.own("s/t/c2/FULL", "review")
+    assert (review["realized"], review["meta"]) == (scope, {"constrained": True})
+    assert review["content"] == f"{said(scope)}\n{code}"
+    assert [bool(schemas.wanted(seen.body)) for seen in scripted.requests] == [True, False]
+    assert study.outcome("s/t/c2/FULL")["score"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*not held to the JSON schema")
+def test_full_can_be_offered_without_params(study, scripted):
+    scripted.queue = [said("PARAMS")]
+    model = '[models.agent]\nuse = "openai"\nmodel = "m"'
+    study.run([BLOCK], arms=f'[arms.FULL]\nschedule = "local"\nparams = false\n{model}')
+    (review,) = study.own("s/t/c2/FULL", "review")
+    assert review["meta"]["problem"] == "PARAMS is out of scope: the offer was KEEP, ARG, FULL"
+    (seen,) = scripted.requests
+    assert "PARAMS" not in json.dumps(seen.body)
 
 
 def in_words(scope, args=None):

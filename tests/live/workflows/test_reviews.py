@@ -221,6 +221,7 @@ def test_a_frozen_replay_asks_nobody_and_stays_within_its_scope(study):
         ('[arms.ARG]\nschedule = "retain-first"', 6, "makes no replacement"),
         ('[arms.PARAMS]\nview = "feedback"', 6, "needs the code-and-history view"),
         ('[arms.KEEP]\n[arms.F]\nfrozen = "FULL"', 7, "an arm that reviews: KEEP"),
+        ("[arms.ARG]\nparams = false", 6, "only of what FULL offers"),
         ("[arms.FULL]\nat = 0", 6, '"midpoint", "every"'),
         ('[arms.FULL]\n[reviewer]\nuse = "oracle"', 7, "model, person, FILE.py:NAME"),
         ('[arms.FULL]\n[reviewer]\nmodel = "big"', 7, r"needs a \[models.big\] table"),

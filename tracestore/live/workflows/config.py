@@ -59,6 +59,8 @@ class Arm(Table):
     view: View = "code-and-history"
     frozen: str | None = None
     edits: PositiveInt = 1
+    params: bool = True
+    """Whether FULL also offers PARAMS."""
 
 
 def read_arms(config: Config, at: ForkPoints) -> dict[str, Arm]:
@@ -86,6 +88,8 @@ def _objection(name: str, arms: dict[str, Arm]) -> tuple[str, str] | None:
         return "", f"needs a scope: one of {', '.join(SCOPES)}."
     if arm.scope == "PARAMS" and arm.view == "feedback":
         return "view", "edits the program's data, so its reviewer needs the code-and-history view."
+    if not arm.params and arm.scope != "FULL":
+        return "params", "can leave PARAMS out only of what FULL offers."
     if "protect" in arm.model_fields_set and (
         arm.schedule != "sustained" or arm.scope in ("KEEP", "ARG")
     ):

@@ -1,4 +1,8 @@
-"""A model's review as JSON: the forms that a pause permits, in words and as a schema."""
+"""A model's review as JSON: the forms that a pause permits, in words and as a schema.
+
+Code is asked for afterwards, in a fence. No schema can check it, and inside a JSON string a small
+model loses its escapes, or is made to end the string at the code's first double quote.
+"""
 
 from dataclasses import dataclass
 
@@ -15,12 +19,17 @@ from tracestore.schema.kinds import Json
 _TEXT = {"type": "string"}
 _OPENING = 'Answer in JSON: {"reason": "one short sentence", "decision": D}. D is one of:'
 _FORMS = {
-    "KEEP": '{"scope": "KEEP"} lets the program run on.',
-    "ARG": '{"scope": "ARG", "args": ARGS} gives this one call other arguments: ',
-    "PARAMS": '{"scope": "PARAMS", "workflow": "..."} repeats the whole running block with only '
-    "its literals changed. Calls already made must stay.",
-    "FULL": '{"scope": "FULL", "workflow": "..."} cancels this call and the rest of the block, and '
-    "runs this Python instead, with the variables set so far.",
+    "KEEP": '{"scope": "KEEP"} if the program should run on as it is.',
+    "ARG": '{"scope": "ARG", "args": ARGS} if only the pending call is wrong. ARGS is ',
+    "PARAMS": '{"scope": "PARAMS"} if only literals in the block are wrong. You then correct them.',
+    "FULL": '{"scope": "FULL"} if the code is wrong. You then write code that replaces the pending '
+    "call and the rest of the block.",
+}
+_CODE_REQUESTS = {
+    "PARAMS": "Repeat the whole running block, with nothing changed but its literals. The calls "
+    "already made must stay as they were.",
+    "FULL": "Write all the code that must still run to complete the task. It can use the tools and "
+    "the variables set so far.",
 }
 
 
@@ -30,6 +39,8 @@ class Answer:
 
     text: str
     constrained: bool = False
+    code: str = ""
+    """Its reply to the request for code, if one followed."""
 
 
 def menu(pause: Pause) -> str:
@@ -54,19 +65,30 @@ def has_form(text: str, pause: Pause) -> bool:
     return scope in pause.offered and decision.keys() == keys
 
 
-def read(text: str, pause: Pause) -> Decision:
-    """A model that nothing held may leave out the wrapping, or answer in words."""
-    if not (answer := object_in(text)):
-        return parse(text)
-    decision = mapping(answer.get("decision")) or answer
+def code_request(text: str, pause: Pause) -> str | None:
+    """What to ask next, if the answer chose a scope that is on offer and needs code."""
+    scope = _scope(_decision(text))
+    if scope not in pause.offered or scope not in _CODE_REQUESTS:
+        return None
+    return f"{_CODE_REQUESTS[scope]} Answer with one ```python fence and nothing else."
+
+
+def read(answer: Answer, pause: Pause) -> Decision:
+    """A model that nothing held may answer in words."""
+    if not (decision := _decision(answer.text)):
+        return parse(answer.text)
     if not (scope := _scope(decision)):
         raise InvalidReviewError("it names no decision")
-    args, workflow, tool = decision.get("args"), decision.get("workflow"), _tool(pause)
+    args, tool = decision.get("args"), _tool(pause)
     if args is not None and not tool.takes_text:
         args = without_omitted(embedded_json(args), narrowed(tool.schema) or {})
-    if isinstance(workflow, str) and workflow.lstrip().startswith("```"):
-        workflow = code_in(workflow)
-    return Decision(scope, args, workflow)
+    return Decision(scope, args, code_in(answer.code))
+
+
+def _decision(text: str) -> Json:
+    """A model that nothing held may leave out the wrapping."""
+    answer = object_in(text)
+    return mapping(answer.get("decision")) or answer
 
 
 def _scope(decision: Json) -> Scope | None:
@@ -81,15 +103,15 @@ def _tool(pause: Pause) -> Tool:
 
 def _form(scope: Scope, tool: Tool) -> Json:
     tag = {"type": "string", "enum": [scope]}
-    if scope == "ARG":
-        return closed(scope=tag, args=_TEXT if tool.takes_text else narrowed(tool.schema) or _TEXT)
-    return closed(scope=tag) if scope == "KEEP" else closed(scope=tag, workflow=_TEXT)
+    if scope != "ARG":
+        return closed(scope=tag)
+    return closed(scope=tag, args=_TEXT if tool.takes_text else narrowed(tool.schema) or _TEXT)
 
 
 def _arguments_in_words(tool: Tool) -> str:
     if tool.takes_text:
-        return "the command, as a string."
+        return "the new command, as a string."
     if not narrowed(tool.schema):
-        return "all of them, as a JSON object written inside a string."
-    optional = len(tool.parameters) > len(tool.required)
-    return "an object with all of them" + ", and null for one to leave out" * optional + "."
+        return "all of its new arguments, as a JSON object written inside a string."
+    optional = ", ".join(f'"{name}": null' for name in tool.parameters if name not in tool.required)
+    return "all of its new arguments" + f", with {optional} unless needed" * bool(optional) + "."

@@ -46,7 +46,8 @@ def review(
     meta: Json = {"problem": problem} if problem else {}
     content = answer.reason if isinstance(answer, Decision) else answer
     if isinstance(answer, forms.Answer):
-        content, meta["constrained"] = answer.text, answer.constrained
+        content = "\n".join(filter(None, (answer.text, answer.code)))
+        meta["constrained"] = answer.constrained
     run.emit(
         "review",
         call_id=run.pending.call_id,
@@ -69,7 +70,7 @@ def _understood(answer: object, pause: Pause) -> Decision:
     if answer is None or isinstance(answer, Decision):
         return answer or Decision()
     if isinstance(answer, forms.Answer):
-        return forms.read(answer.text, pause)
+        return forms.read(answer, pause)
     if isinstance(answer, str):
         return parse(answer)
     raise InvalidReviewError(f"a reviewer returns a Decision, not a {type(answer).__name__}")
@@ -90,7 +91,9 @@ def _pause(run: Execution, session: Session, task: str, arm: Arm) -> Pause:
         call=copy.deepcopy(run.pending),
         history=copy.deepcopy(run.history),
         calls_left=run.calls_left,
-        offered=tuple(scope for scope in granted if sees_code or scope != "PARAMS"),
+        offered=tuple(
+            scope for scope in granted if scope != "PARAMS" or (sees_code and arm.params)
+        ),
         program=blocks[-1] if sees_code else None,
         line=run.program.state.line if sees_code else None,
         earlier=blocks[:-1] if sees_code else (),

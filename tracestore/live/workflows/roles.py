@@ -99,7 +99,11 @@ class ModelReviewer:
                 "is not held to the JSON schema of a review, so some reviews may be malformed. "
                 "Read `constrained` and `valid_rate` in `revisions`"
             )
-        return forms.Answer(reply.content, held)
+        if not (wanted := forms.code_request(reply.content, pause)):
+            return forms.Answer(reply.content, held)
+        messages = [*messages, chat.write_message("assistant", reply.content), user(wanted)]
+        code = ask_for_text(pause.ask, Request(messages), self.model).content
+        return forms.Answer(reply.content, held, code)
 
     def _ask_for_words(self, pause: Pause) -> forms.Answer:
         messages = self._messages(pause, "\n".join(_MENU[scope] for scope in pause.offered))
