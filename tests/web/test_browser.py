@@ -116,7 +116,9 @@ def test_pages_are_accessible_and_fit_the_screen(page, scheme, size):
         open_page(page, address)
         page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
         too_wide = page.evaluate("document.documentElement.scrollWidth") > size["width"]
-        found[address] = violations(page) + ["too wide"] * too_wide
+        plots = [each.bounding_box() for each in page.locator("svg.interval").all()]
+        is_cut = any(box["x"] + box["width"] > size["width"] - 20 for box in plots)
+        found[address] = violations(page) + ["too wide"] * too_wide + ["a plot is cut"] * is_cut
     assert found == dict.fromkeys(PAGES, [])  # noqa: RUF024 (nothing changes the list)
 
 

@@ -33,14 +33,15 @@ def test_agents_are_summarised_and_compared(client, filled):
     (row,) = filled.summary("agent = 'new'").to_pylist()
     interval = f"{100 * row['ci_low']:.1f} to {100 * row['ci_high']:.1f}"
     assert any(
-        each.startswith(f"quiz new 80% 95% interval {interval} 5 0 5 0.8 3") for each in rows(page)
+        each.startswith(f"quiz new quiz 80% 95% interval {interval} 5 0 5 0.8 3")
+        for each in rows(page)
     )
     assert behind(client, page, "quiz new")[:3] == [
         ("new", new),
         ("80%", [*new[:3], new[4]]),
         ("5", new),
     ]
-    wins, losses, ties = behind(client, page, "quiz 0.8 0.4 +0.400")[-3:]
+    wins, losses, ties = behind(client, page, "quiz 0.8 against 0.4 0.8 0.4 +0.400")[-3:]
     assert (wins[0], len(wins[1]), losses, ties) == (
         "3",
         6,
@@ -116,10 +117,14 @@ def test_each_table_keeps_its_own_choice_of_arm(client):
 
 def test_the_report_holds_agents_labels_and_bisections(filled, tmp_path):
     filled.append(samples.bisected("lost", 4, 2) + samples.coding())
+    for name in "won", *(f"new-{n}" for n in range(5)):
+        note = {"kind": "annotation", "target": f"{name}@e0", "labels": {"remark": f"on {name}"}}
+        filled.append(on(name, note))
     web.report(filled, tmp_path / "r.html", runs=20)
     text = (tmp_path / "r.html").read_text()
+    assert re.findall('"The values of (remark|cause)"', text) == ["cause"]
     for part in (
-        "quiz new 80%",
+        "quiz new quiz 80%",
         "new against old",
         "slip 3 3 3 0%",
         "step 2 lost the run",
@@ -151,3 +156,13 @@ def test_a_browser_is_told_at_once_that_a_page_is_slow(client, filled, monkeypat
     assert "new against old" in client.get("/agents", headers=browser).text
     assert calls == [True]
     assert client.get("/agents?by=x", headers=browser).status_code == 400
+
+
+def test_a_warning_stands_only_under_the_study_or_names_the_row_that_it_is_about(client, filled):
+    for n in range(40):
+        filled.append(run_of(f"big-{n}", 2, n % 2, task=f"big-{n}", benchmark="big"))
+        filled.append(continuation(f"big-{n}", 1, "critic", n // 2 % 2))
+    sections = client.get("/study").text.split("<h2>")
+    big, books = (next(s for s in sections if s.startswith(name)) for name in ("big", "books"))
+    assert ("Too few tasks" in big, "Too few tasks" in books) == (False, True)
+    assert re.search("Too few tasks for .*books reader, .*quiz new", client.get("/agents").text)

@@ -151,7 +151,7 @@ def test_mistakes_get_a_page_that_helps(client, filled):
         ("/branch?name=%00", 404, "no branch"),
         ("/diff?a=lost&b=lost@9", 404, "lost@0 to lost@4"),
         ("/nowhere", 404, "list of runs"),
-        ("/diff?a=lost", 400, "lacks `b`"),
+        ("/diff?a=lost", 400, "lacks b ."),
         ("/event/lost@1?as=yaml", 400, "openai, anthropic"),
         ("/?page=two", 400, "whole number"),
         ("/?sort=scor", 400, "Did you mean score?"),

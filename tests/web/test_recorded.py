@@ -64,6 +64,20 @@ def test_a_result_that_drifted_in_its_spaces_leads_the_comparison(store, drifted
     assert "first differ" not in sides
 
 
+def test_texts_too_long_for_the_message_are_shown_whole(store, scripted, workspace):
+    scripted.script = plan("cat notes.txt", "echo two")
+    texts = [start + "\u200b" * 150 for start in "ab"]
+    (workspace / "notes.txt").write_text(texts[0])
+    store.run(agent(), name="run", workspace=workspace)
+    (workspace / "notes.txt").write_text(texts[1])
+    with pytest.raises(InfrastructureError):
+        store.continue_from("run@1", agent(), workspace=workspace)
+    draw = store.ledger()["branch"][0].as_py()
+    differs = store.events(draw)[-1]["meta"]["differs"]
+    assert differs == {"logged": texts[0], "replayed": texts[1]}
+    assert [text[0] for text in two_texts(visit(store, "/branch", name=draw).text)] == ["a", "b"]
+
+
 def test_a_request_that_the_log_lacks_shows_its_two_texts(store, drifted):
     draw = drifted(
         program("""

@@ -11,6 +11,7 @@ from tracestore.errors import TracestoreError
 from tracestore.live.cache import Replies, request_key, tokens
 from tracestore.live.plugins import conforming
 from tracestore.live.protocols import Model, Reply, Request, SetupError
+from tracestore.live.world import MismatchError
 from tracestore.schema.kinds import Json
 
 if TYPE_CHECKING:
@@ -137,6 +138,14 @@ def total_usage(usages: Iterable[Mapping[str, Any]]) -> Json | None:
     if parts and all(usage.get("replayed") for usage in parts):
         total["replayed"] = True
     return total or None
+
+
+def fault_meta(error: BaseException) -> Json:
+    """An errored draw's `meta`. Its message may be cut, so texts that differed stand apart."""
+    meta: Json = {"error": describe(error)}
+    if isinstance(error, MismatchError) and error.texts:
+        meta["differs"] = dict(zip(("logged", "replayed"), error.texts, strict=True))
+    return meta
 
 
 def describe(error: BaseException) -> str:

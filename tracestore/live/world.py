@@ -20,9 +20,11 @@ from tracestore.schema.rules import Progress
 class MismatchError(TracestoreError):
     """The environment does not give what the log holds. `event` is the first that differs."""
 
-    def __init__(self, event: Json, difference: str) -> None:
+    def __init__(self, event: Json, difference: str, texts: tuple[str, str] | None = None) -> None:
         super().__init__(event, difference)
         self.event, self.difference = event, difference
+        self.texts = texts
+        """The log's text and the replay's, where `difference` quotes them."""
 
     def __str__(self) -> str:
         event = self.event
@@ -135,7 +137,9 @@ class World:
         logged = text_of(event["content"])
         if not noise.same(logged, actual):
             was, now = noise.contrast(logged, actual)
-            raise MismatchError(event, f"the log has {was!r} and the environment gave {now!r}")
+            raise MismatchError(
+                event, f"the log has {was!r} and the environment gave {now!r}", (was, now)
+            )
         self.note_noise(logged, actual, noise)
 
     def _check_opening(self, events: Sequence[Json], noise: Noise) -> None:

@@ -60,7 +60,7 @@ def summarize_runs(
     tasks = {key: _scored_tasks(runs) for key, runs in groups.items()}
     every_task = [task for each in tasks.values() for task in each]
     k = k or min((task.attempts for task in every_task), default=1)
-    rows, estimates = [], []
+    rows, estimates, names = [], [], []
     for key, runs in groups.items():
         row = dict(zip(split, key, strict=True)) | _counts(runs) | {"k": k}
         if scored := tasks[key]:
@@ -69,9 +69,10 @@ def summarize_runs(
             row |= {"success_rate": rate.mean, "ci_low": rate.low, "ci_high": rate.high}
             row |= _passes(scored, k) | {"score": mean(task.score for task in scored)}
             estimates.append(rate)
+            names.append(" ".join(str(value) for value in key if value is not None) or "the rest")
         rows.append(row)
     if not failed:  # A table of failures is read for its counts.
-        warn_if_few(estimates)
+        warn_if_few(estimates, names)
     _warn(list(groups.values()), every_task, k)
     return rows, k
 

@@ -159,4 +159,5 @@ def prompt_of(store: Store, run: str) -> str:
     asked = [event for event in events if event.get("role") == "user"]
     last_before_acting = [event for event in asked if not event["step"]][::-1]
     texts = (said(event).lstrip() for event in (*last_before_acting, *asked, *events))
-    return " ".join(next(filter(None, texts), "")[: 4 * _PROMPT].split())[:_PROMPT]
+    start = " ".join(next(filter(None, texts), "")[: 4 * _PROMPT].split())
+    return start[:_PROMPT] + "…" * (len(start) > _PROMPT)

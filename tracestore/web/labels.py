@@ -10,6 +10,7 @@ from tracestore.query.snapshot import literal, open_snapshot
 from tracestore.web.notices import notices
 from tracestore.web.transcript import SUBAGENT
 
+_FEW = 5
 _SHOWN = f"label <> {literal(SUBAGENT)}"
 
 
@@ -27,6 +28,11 @@ class Labels:
         for row in (*self.on_branches, *self.on_steps):
             values.setdefault(row["label"], []).append(row["value"])
         return sorted(values, key=lambda n: (n != "cause", len(set(values[n])) / len(values[n]), n))
+
+    def is_free_text(self, name: str) -> bool:
+        """Whether it has more than a few values, and none of them twice."""
+        values = [row["value"] for row in self.named(name)]
+        return len(set(values)) == len(values) > _FEW
 
     def named(self, name: str) -> list[Record]:
         return [row for row in (*self.on_branches, *self.on_steps) if row["label"] == name]

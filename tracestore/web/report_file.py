@@ -104,6 +104,7 @@ def report(
     links, style = _Anchors(held), asset("style.css")
     family, arms = family_of(store), arms_by_study(store)
     agents, labels = standings(store, "agent", where), all_labels(store, of_runs(where))
+    counted = [name for name in labels.names if not labels.is_free_text(name)]
     path = store.eventlog.database.path
     html = render(
         "report.html",
@@ -118,7 +119,7 @@ def report(
         standings=agents,
         match=agents.rivals and match(store, "agent", *agents.rivals, where),
         labels=labels.on_branches,
-        counts={name: counts(store, labels, name, where) for name in labels.names[:_LABELS]},
+        counts={name: counts(store, labels, name, where) for name in counted[:_LABELS]},
         total=len(ranked),
         listed=ranked[: max(runs, _LISTED)],
         prompts={name: prompt_of(store, name) for name in trees},

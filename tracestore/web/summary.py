@@ -199,17 +199,19 @@ def in_stages(store: Store, where: str | None = None) -> Iterator[list[Summary]]
     for key, branches in trials.branches.split(*_KEY):
         if study := studies.get(key):  # Else it began after the runs were listed.
             _add_arms(study, branches, weights)
-    for key, cells in trials.cells.split(*_KEY):
-        if study := studies.get(key):
-            _add_steps(study, cells, weights)
-    ordered = sorted(studies.values(), key=lambda study: (not study.coverage, not study.arms))
-    yield [study.copy() for study in ordered]
-
-    with notices() as doubts:
-        effects = grouped(summarize_cells(trials.cells, trials.cells, weights), _STUDY)
+    cells = dict(trials.cells.split(*_KEY))
     for key, study in studies.items():
-        study.effects, study.notices = {row["arm"]: row for row in effects.get(key, ())}, doubts
+        if key in cells:
+            _add_steps(study, cells[key], weights)
+        else:
+            study.effects = {}
+    ordered = sorted(studies.values(), key=lambda study: (not study.coverage, not study.arms))
     for study in filter(attrgetter("arms"), ordered):
+        if own := cells.get((study.benchmark, study.agent)):
+            yield [each.copy() for each in ordered]
+            with notices() as doubts:
+                effects = summarize_cells(own, own, weights)
+            study.effects, study.notices = {row["arm"]: row for row in effects}, doubts
         for kind, draws in study.paired.items():
             yield [each.copy() for each in ordered]
             study.comparisons[kind] = compared(draws, weights)

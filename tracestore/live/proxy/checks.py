@@ -173,8 +173,8 @@ class Checks:
                     f"and the agent now has {new!r}. {advice}"
                 )
                 if is_second or not self._is_fresh:
-                    raise DivergenceError(event, difference)
-                self.doubt = self.doubt or Unconfirmed(event, difference)
+                    raise DivergenceError(event, difference, (old, new))
+                self.doubt = self.doubt or Unconfirmed(event, difference, (old, new))
                 # Where only words differ it goes on, so that one more replay settles them all.
                 if changed_words(logged, live) is None:
                     raise self.doubt

@@ -23,7 +23,7 @@ from tracestore.live.proxy.episode import Replayed, Step, replay_episode, run_ep
 from tracestore.live.proxy.harness import Harness
 from tracestore.live.proxy.rescue import INTERRUPTED, Rescuer
 from tracestore.live.proxy.script import read_script
-from tracestore.live.session import Models, Session, Stopped, describe
+from tracestore.live.session import Models, Session, Stopped, describe, fault_meta
 from tracestore.live.steering.arms import Arm, arm_label, check_delivery
 from tracestore.live.steering.mechanisms import Memory
 from tracestore.live.steering.practice import read_notes
@@ -178,7 +178,7 @@ def _run_and_store(harness: Harness, session: Session, **options: Any) -> None:
             is_kept = head is not None or len(session.events) > 1
             outcome = INTERRUPTED | {"branch": branch}
             if isinstance(error, Exception):
-                outcome |= {"status": "error", "meta": {"error": describe(error)}}
+                outcome |= {"status": "error", "meta": fault_meta(error)}
             if is_kept:
                 store.append([*session.events, outcome], expected_head=head)
             if not isinstance(error, Exception):

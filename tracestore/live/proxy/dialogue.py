@@ -251,6 +251,7 @@ class Dialogue:
                 logged.outputs[0],
                 f"differs at step {logged.step - 1}, in the model: the log has {old!r}, and the "
                 f"agent now asks for {new!r}. To go on with that one, give it as --model.",
+                (str(old), str(new)),
             )
 
     def _expanded(self, body: Json) -> Json:

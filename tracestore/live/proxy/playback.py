@@ -192,6 +192,7 @@ class Playback:
             expected.outputs[0],
             f"made a request after step {self.step} that the log lacks: the log has {old!r}, "
             f"and the agent now has {new!r}. Use the command and the options that made the run.",
+            (old, new),
         )
 
 

@@ -11,7 +11,7 @@ from tracestore.live.cache import Replies
 from tracestore.live.config import Config
 from tracestore.live.jobs import Job, Study, exists
 from tracestore.live.protocols import FATAL
-from tracestore.live.session import Models, Session, Stopped, describe
+from tracestore.live.session import Models, Session, Stopped, describe, fault_meta
 from tracestore.schema.kinds import Json
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def run_job(
         if opening and exists(store, branch):  # another sweep of this study was quicker
             return Result(branch, "scored")
         outcome: Json = {"branch": branch, "kind": "outcome", "score": None, "status": "error"}
-        outcome["meta"] = {"error": describe(error)}
+        outcome["meta"] = fault_meta(error)
         kept = [event for event in session.events if event["kind"] != "outcome"]
         try:
             store.append([*kept, outcome], expected_head=head)
