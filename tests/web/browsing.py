@@ -51,5 +51,7 @@ def visiting(browser, address, **options):
 def open_page(page, address):
     """On a slow machine, a notice to wait or a part of the page may come first."""
     page.goto(address)
-    page.locator("body[data-partial=false] main > :not([data-waiting])").first.wait_for(state="attached")
+    page.locator("body[data-partial=false] main > :not([data-waiting])").first.wait_for(
+        state="attached"
+    )
     page.wait_for_load_state()
