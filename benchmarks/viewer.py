@@ -5,9 +5,9 @@
 The large store should hold the same steering study as the small one, with ten times its runs, so
 that a page shows the same things on both. Pages are requested in this process. A first visit is to
 a viewer that has worked nothing out yet, on the large store. A page may arrive before its slow
-parts, so the last of those is timed too. Modules and templates have been loaded by then, except in
-the visits to a new `serve` process that follow. `--search` builds the large store's search index
-anew for each of two searches: one with many hits, and one that must go through the whole log.
+parts, so the last of those is timed too. Modules and templates have been loaded by then. Two
+pages are also asked of a new `serve` process, as it starts. `--search` builds the large store's
+search index anew for each of two searches: one with many hits, and one that finds none.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -147,12 +148,16 @@ def serving(path: Path) -> Iterator[str]:
 
 def visit_new_servers(path: Path) -> None:
     """A page that is asked for as soon as the address is printed competes with the start-up."""
-    print("\nFrom the moment that a new `serve` prints its address:")
+    print("\nA new `serve`, and a visit from the moment that it prints its address:")
+    client = httpx2.Client(timeout=None, trust_env=False)
     for page in "", "study":
-        with httpx2.Client(timeout=None, trust_env=False) as client, serving(path) as address:
+        started = time.monotonic()
+        with serving(path) as address:
+            ready = time.monotonic() - started
             first, last = visit(client, address + page)
         print(
-            f"- /{page}: the page after {first.wall:.2f} s, its last part after {last.wall:.2f} s"
+            f"- it starts in {ready:.2f} s, /{page} comes {first.wall:.2f} s later, "
+            f"and its last part {last.wall:.2f} s into the visit"
         )
 
 

@@ -1,17 +1,19 @@
 """On a large store a page arrives with what is ready, and its slow parts follow."""
 
 import html
+import math
 import re
 import threading
 
 import pytest
 
 from tests.support import on, run_of
+from tests.web import samples
 from tests.web.browsing import visiting
 from tests.web.reading import names, rows, words
 from tracestore.errors import StoreError
 from tracestore.query.search_index import indexed_to
-from tracestore.web import searches, summary
+from tracestore.web import cache, searches, summary
 from tracestore.web.listener import address_of, listen, server_for
 from tracestore.web.pages import patience, visit
 from tracestore.web.server import application
@@ -79,6 +81,16 @@ def test_a_study_arrives_part_by_part(client, hold):
     assert "being worked out" not in client.get("/study").text
 
 
+def test_a_chosen_comparison_catches_up_with_a_study_that_lagged(client, filled, monkeypatch):
+    client.get("/study")
+    filled.append(samples.continuation("lost", 3, "critic", 1))
+    with monkeypatch.context() as slow:
+        slow.setattr(cache, "_QUICK_SECONDS", -1)
+        slow.setattr(cache, "_REST", math.inf)
+        assert "rewind: left out 1 unpaired" not in client.get("/study?against=critic").text
+    assert "rewind: left out 1 unpaired" in client.get("/study?against=critic").text
+
+
 def test_a_part_that_fails_is_reported(client, monkeypatch):
     def fail(*_):
         raise StoreError("the disk is gone.")
@@ -116,7 +128,7 @@ def test_without_scripts_the_whole_page_follows(browser, address, hold):
 
 @pytest.mark.both_databases
 def test_a_large_store_shows_its_latest_runs_before_it_has_read_them_all(client, hold, monkeypatch):
-    monkeypatch.setattr(visit, "_LARGE", 0)
+    monkeypatch.setattr(visit, "LARGE", 0)
     gate = hold(visit, "catalog")
     first = client.get("/", headers=BROWSER)
     assert ("<h1>The latest 4 runs" in first.text, PARTIAL in first.text) == (True, True)

@@ -64,6 +64,14 @@ class Cache:
                 worker.join(_GLANCE_SECONDS)
         return _get(slot, position, stages, fresh=False)
 
+    def wait(self) -> None:
+        """Until the work that is under way has ended."""
+        with self._lock:
+            slots = list(self._slots.values())
+        for slot in slots:
+            with slot.lock:
+                pass
+
     def _slot(self, key: Hashable) -> _Slot:
         with self._lock:
             slot = self._slots.setdefault(key, _Slot())

@@ -18,6 +18,11 @@ def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
 
 
+def load_templates() -> None:
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 @cache
 def asset(name: str) -> str:
     return files("tracestore.web").joinpath("static", name).read_text(encoding="utf-8")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from urllib.parse import urlencode
 
 from starlette.applications import Starlette
@@ -20,7 +21,8 @@ from tracestore.web.cache import in_background
 from tracestore.web.listener import address_of, check_exposure, listen, server_for
 from tracestore.web.pages import branches, events, findings, overview
 from tracestore.web.pages.patience import SlowPages
-from tracestore.web.pages.visit import Site, Visit
+from tracestore.web.pages.visit import LARGE, Site, Visit
+from tracestore.web.render import load_templates
 
 PAGES: dict[str, Callable[[Visit], Response]] = {
     "/": overview.runs,
@@ -55,6 +57,9 @@ def serve(
     check_exposure(host, token, "read the logs")
     site = Site(store, None if monitor is None else as_monitors(monitor))
     position = site.position()  # A missing store is refused here, not on the first page.
+    if position > LARGE:  # Its first page would otherwise load these beside the slow figures.
+        load_templates()
+        import_module("scipy.special")
     server = server_for(application(site, token))
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         in_background(lambda: site.prepare(position))

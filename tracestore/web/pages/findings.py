@@ -30,25 +30,28 @@ def study(visit: Visit) -> Response:
     for sweep in sweeps:
         cost = partial(cost_of, visit.store, sweep["name"])
         sweep["cost"] = visit.figure(("cost", sweep["name"]), cost)
-    shown = [each.copy() for each in visit.part(visit.site.studies(visit.position, visit.deadline))]
+    found = visit.site.studies(visit.position, visit.deadline)
+    shown = [each.copy() for each in visit.part(found)]
     for each in shown:
-        each.comparisons = {kind: _against(visit, each, kind) for kind in each.comparisons}
+        each.comparisons = {k: _against(visit, each, k, found[1]) for k in each.comparisons}
     if any(sweep["state"] in ("running", "quiet") for sweep in sweeps):
         visit.shown = -1  # Progress is no part of the log, so the browser must keep asking.
     return visit.page("study.html", studies=shown, sweeps=sweeps)
 
 
-def _against(visit: Visit, study: Summary, kind: str) -> Comparison:
-    """Each table keeps its own choice of arm. `against` chooses for those that have none."""
+def _against(visit: Visit, study: Summary, kind: str, position: int | None) -> Comparison:
+    """Each table keeps its own choice of arm. `against` chooses for those that have none.
+
+    The study may lag behind the log, so what is made of it is kept under its own `position`.
+    """
     usual, name = study.comparisons[kind], f"against-{anchor(study.benchmark, study.agent, kind)}"
     wanted = visit.text(name) or visit.text("against")
     if wanted == usual.baseline or wanted not in usual.arms:
         return usual
-    if visit.is_partial:
+    if position is None:
         return blank(study.paired[kind], wanted)
-    return visit.figure(
-        (name, wanted), partial(compared, study.paired[kind], study.weights, wanted)
-    )
+    compare = partial(compared, study.paired[kind], study.weights, wanted)
+    return visit.site.answers.get((name, wanted), position, compare, fresh=True)[0]
 
 
 def agents(visit: Visit) -> Response:

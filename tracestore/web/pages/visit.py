@@ -25,7 +25,7 @@ from tracestore.web.summary import Key, Summary, in_stages
 _Value = TypeVar("_Value")
 
 RUNS_A_PAGE = 30
-_LARGE = 20_000
+LARGE = 20_000
 """In events."""
 _PART_SECONDS = 0.7
 """How long a browser waits for the slow parts of a page, before it gets the others."""
@@ -56,7 +56,7 @@ class Site:
         """The catalog, or on a large store at the deadline, its latest runs."""
 
         def stages() -> Iterator[Catalog]:
-            if position > _LARGE:
+            if position > LARGE:
                 yield latest(self.store, RUNS_A_PAGE)
             yield catalog(self.store)
 
@@ -73,6 +73,7 @@ class Site:
     def prepare(self, position: int) -> None:
         """Work out what the pages about the whole store need, in the order of a usual visit."""
         for figure in self.front_page, self.labels, self.family, self.arms, self.studies:
+            self.figures.wait()  # What a reader has asked for goes first.
             figure(position)
 
     def family(self, position: int) -> Family:
