@@ -41,6 +41,13 @@ def test_it_records_runs_and_fills_their_table(store, cli, study, scripted):
     signals = store.sql("SELECT DISTINCT signal FROM signals")["signal"].to_pylist()
     assert {"p_true", "verbal"} <= set(signals)
     assert "mean_nll" in store.studies()[0].signals
+    with_logprobs = {
+        e["branch"]
+        for b in store.branches()["branch"].to_pylist()
+        for e in store.events(b)
+        if "logprobs" in e
+    }
+    assert with_logprobs == {"s/a", "s/b"}
 
     scripted.requests.clear()
     assert store.sweep(config).complete

@@ -145,7 +145,7 @@ class State:
     tools: Sequence[Json]
     choices: Sequence[str]
     calls: Sequence[Call]
-    """The calls made so far."""
+    """The calls made so far. Their `args` may be the model's own text, which need not be JSON."""
     ask: Ask
     """What is asked here is charged to the event that results."""
     copy: Callable[[], AbstractContextManager[Environment]]

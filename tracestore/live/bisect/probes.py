@@ -70,7 +70,7 @@ def _behind_proxy(
     arm = arm and arm.delivering(question.deliver)
 
     def play(job: Job, session: Session) -> None:
-        run_episode(harness, session, mechanism=arm, cached=False)
+        run_episode(harness, session, mechanism=arm, cached=False, logprobs=False)
 
     with open_models(store, config) as models:
         yield Prober(identity_of(harness), lambda job: run_job(store, models, play, job, job.name))

@@ -102,12 +102,12 @@ class HarnessSubject:
         self, session: Session, signals: Signals, on_failure: Callable[[State], None] | None = None
     ) -> None:
         watcher = Watcher(signals, self._lacking)
-        score = run_episode(self._harness, session, watch=watcher)
+        score = run_episode(self._harness, session, watch=watcher, logprobs=signals != "none")
         if on_failure and watcher.state and score is not None and score < 1:
             on_failure(watcher.state)
 
     def go_on(self, session: Session, ref: str, mechanism: Arm | None) -> None:
-        run_episode(self._harness, session, mechanism=mechanism)
+        run_episode(self._harness, session, mechanism=mechanism, logprobs=False)
         run = session.store.log(ref)[0]
         if "proxy" in run.get("meta", {}):  # An imported log may spell a model in its own way.
             known = models_of(session.store.events(run["branch"]))

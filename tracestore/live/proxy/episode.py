@@ -63,13 +63,15 @@ def run_episode(
     need_score: bool = True,
     cached: bool = True,
     protect: Callable[[Recording], None] | None = None,
+    logprobs: bool = True,
 ) -> float | None:
     """Adds a branch's events, linked runs and outcome to the session, and returns its score.
 
     The session's opening event says whether to record or to continue; without one, its branch is
     open in the store. An errored draw raises, and leaves in the session what was recorded.
     `cached` charges the requests to the session's study. `protect` is shown the recording before
-    anything enters it.
+    anything enters it. Log-probabilities are most of a step's size, so turn `logprobs` off where
+    no monitor will read them.
     """
     opening = session.events[:1]
     script = None
@@ -88,7 +90,8 @@ def run_episode(
             with _start(harness, session.store, task, script, recording, model, False) as episode:
                 if protect:
                     protect(recording)
-                episode.attach(session, mechanism, watch, Spending(session) if cached else None)
+                spending = Spending(session) if cached else None
+                episode.attach(session, mechanism, watch, spending, logprobs)
                 outcome = episode.play(session.models.stop, need_score)
         finally:
             session.events[:] = recording.events()
@@ -170,10 +173,11 @@ class _Episode:
         mechanism: Arm | None,
         watch: Callable[[Step], None] | None,
         spending: Spending | None,
+        logprobs: bool,
     ) -> None:
         dialogue, template = self._dialogue, self._harness.workspace
         view = WorkspaceView(self._task, template and self._workspace.real_folder, template)
-        self._relay.spending = spending
+        self._relay.spending, self._relay.upstream.logprobs = spending, logprobs
 
         def step(exchange: Exchange | None, prompt: Prompt, last: bool = False) -> Step:
             return Step(session, dialogue, view, exchange, prompt, self._model, last)

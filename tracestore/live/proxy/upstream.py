@@ -83,6 +83,8 @@ class Upstream:
 
     def __init__(self) -> None:
         self._clients: dict[bool, httpx2.AsyncClient] = {}
+        self.logprobs = True
+        """Whether to ask for log-probabilities where the agent does not."""
 
     async def send(
         self, provider: Provider, method: str, path: str, headers: Mapping[str, str], body: bytes
@@ -107,7 +109,10 @@ class Upstream:
         model = str(request.get("model"))
         learned = _learned(provider.url, wire.NAME, model)
         while True:
-            sent = request if learned.wants_nothing else _enriched(wire, request, learned.refusals)
+            sent = request
+            if not learned.wants_nothing:
+                asking = _with_logprobs(wire, request, learned.refusals) if self.logprobs else sent
+                sent = _with_usage(wire, asking)
             answer = await self._post(provider, wire.PATH + query, headers, sent)
             fault = answer.fault
             if fault is None or sent == request:
@@ -154,10 +159,12 @@ def _learned(url: str, api: str, model: str) -> _Learned:
     return _Learned(Refusals(model, only=("logprobs",)))
 
 
-def _enriched(wire: Wire, request: Json, refusals: Refusals) -> Json:
+def _with_logprobs(wire: Wire, request: Json, refusals: Refusals) -> Json:
     asking = wire.with_logprobs(request, TOP_LOGPROBS)
-    if asking is not request and refusals.adapt(asking) == asking:
-        request = asking
+    return asking if asking is not request and refusals.adapt(asking) == asking else request
+
+
+def _with_usage(wire: Wire, request: Json) -> Json:
     if wire is chat and request.get("stream") and not request.get("stream_options"):
         request = request | {"stream_options": {"include_usage": True}}
     return request
