@@ -8,8 +8,9 @@ if TYPE_CHECKING:
 
 
 def exports() -> list[Path]:
-    """Files for `Store.ingest`."""
-    return sorted(Path(__file__).parent.glob("*.jsonl.zst"))
+    """Files for `Store.ingest`, but not the real reviewer's, whose arms have names in use."""
+    files = Path(__file__).parent.glob("*.jsonl.zst")
+    return sorted(file for file in files if file.name != "reviewer.jsonl.zst")
 
 
 def first_recovery(store: "Store") -> dict[str, Any]:
