@@ -20,8 +20,8 @@ IS_DRAW = """b.parent = b.run AND NOT b.hidden AND b.arm IS NOT NULL
 AFTER_A_STEP = f"coalesce(next.kind, {CODES['action']}) = {CODES['action']}"
 DRAWS = f"""the_branches b LEFT JOIN the_log next ON next.branch = b.run AND next.depth = b.start
     WHERE {IS_DRAW} AND {AFTER_A_STEP}"""
-IS_RUN = "position IN (SELECT branch FROM the_branches WHERE fork IS NULL)"
-"""On `branches`, it picks what `parent IS NULL` does, but through an index."""
+IS_RUN = "fork_step IS NULL"
+"""On `branches`, it picks what `parent IS NULL` does, but before any names are joined."""
 _RATE = "avg(CASE WHEN b.success THEN 1.0 ELSE 0.0 END)"
 
 

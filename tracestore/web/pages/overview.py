@@ -22,6 +22,7 @@ from tracestore.web.pagination import page_of
 from tracestore.web.searches import Found
 
 _HITS, _MOST_HITS, _SQL_SECONDS, _VALUES = 50, 2000, 10, 30
+_SOONER_SECONDS = 0.5
 _ADDED = {"forks": "BIGINT", "best": "DOUBLE PRECISION", "worst": "DOUBLE PRECISION"}
 """The columns that the list adds to those of `branches`."""
 _SORTS = [
@@ -44,7 +45,9 @@ def runs(visit: Visit) -> Response:
     if any(query.values()):
         found = visit.part(site.catalog(visit.position))
     else:
-        found = visit.part(site.front_page(visit.position, visit.deadline))
+        # The latest runs fill the first screen, so the others are hardly worth waiting for.
+        deadline = visit.deadline and visit.deadline - _SOONER_SECONDS
+        found = visit.part(site.front_page(visit.position, deadline))
     only_latest, problem = visit.is_partial, None
     try:
         asked = "runs", only_latest, visit.shown, *(p for p in query.items() if p[0] != "page")
@@ -52,7 +55,10 @@ def runs(visit: Visit) -> Response:
     except InputError as error:
         chosen, problem = [], str(error)
     page = page_of(chosen, RUNS_A_PAGE, visit.whole("page"))
-    prompts = {run["branch"]: prompt_of(visit.store, run["branch"]) for run in page.items}
+    names = tuple(run["branch"] for run in page.items)
+    prompts = visit.answer(
+        ("prompts", names), lambda: {n: prompt_of(visit.store, n) for n in names}
+    )
     labels = [] if only_latest else visit.labels().on_branches
     return visit.page(
         "runs.html",

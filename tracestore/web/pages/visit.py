@@ -27,7 +27,7 @@ _Value = TypeVar("_Value")
 RUNS_A_PAGE = 30
 LARGE = 20_000
 """In events."""
-_PART_SECONDS = 0.7
+_PART_SECONDS = 0.8
 """How long a browser waits for the slow parts of a page, before it gets the others."""
 
 
