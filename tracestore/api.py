@@ -320,22 +320,15 @@ class Store:
         that it fails from every start, and the last that it succeeds from every step. It probes
         until a step reaches `confidence`, at most `budget` times, counting the probes of the last
         search unless `fresh` is set. A probe saves the run if it succeeds, or reaches `target`.
-        `progress` is told of each in a sentence.
+        `progress` is told of each in a sentence. Given only the run, it runs nothing and returns
+        the last search's rows.
         """
-        from tracestore.live.bisect.probes import Agent
         from tracestore.live.bisect.question import Question
         from tracestore.live.bisect.search import bisect
 
         question = Question(steer, arm, target, budget, confidence, fresh, deliver)
-        agent = Agent.configured(
-            config,
-            command=command,
-            workspace=workspace,
-            score=score,
-            ignore=ignore,
-            timeout=timeout,
-        )
-        return bisect(self, run, agent, question, progress)
+        options = {"workspace": workspace, "score": score, "ignore": ignore, "timeout": timeout}
+        return bisect(self, run, question, config, progress, command=command, **options)
 
     def sweep(self, config: StrPath) -> SweepReport:
         """Run what a study's TOML file wants and the log lacks. Call it again to resume.

@@ -37,6 +37,22 @@ def test_it_names_the_fatal_step_and_keeps_the_answer(store, cli, failed):
     assert len(store.ledger()) == sum(row["probes"] for row in rows)
     assert store.verify()
 
+    again = cli("bisect", "lost", "--json")
+    assert again.json == [pytest.approx(row, abs=1e-6) for row in rows]
+    assert again.err.splitlines()[-1] == done.err.splitlines()[-1]
+    assert "the last search, with bare rewinds" in again.err
+    assert result(store) == kept
+    for option in ["--steer", "Count."], ["--budget", 60], ["--fresh"], ["--score", "true"]:
+        assert "no command to run" in cli("bisect", "lost", *option).err
+
+
+def test_without_the_agent_it_needs_a_search_that_fits_the_run(store, cli, failed):
+    assert "lost has not been bisected" in cli("bisect", "lost").err
+    detail = {"probability": [0] * 9 + [1], "probes": [0] * 10, "saved": [0] * 10}
+    note = {"branch": "lost", "kind": "annotation", "labels": {"bisect": "found"}}
+    store.append([note | {"target": store.resolve("lost"), "meta": {"bisect": detail}}])
+    assert "lost has not been bisected" in cli("bisect", "lost").err
+
 
 def test_probes_enter_no_table_or_export_even_with_an_arm(store, failed, scripted):
     for arm in "rewind", "hint":
@@ -77,6 +93,7 @@ def test_it_says_when_no_start_succeeds(store, cli, study):
     done = cli("bisect", "lost", "-c", config, "--confidence", 0.6)
     assert "It fails from every start" in done.err
     assert result(store)["labels"] == {"bisect": "never"}
+    assert "It fails from every start" in cli("bisect", "lost").err
 
 
 def test_it_says_when_every_step_succeeds(store, cli, study, scripted):

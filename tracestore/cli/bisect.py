@@ -11,7 +11,7 @@ from tracestore.cli.text import note
 from tracestore.text import counted
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from tracestore.query.bisection import Bisection
 
 app = typer.Typer()
 
@@ -54,9 +54,14 @@ def bisect(
 
     It runs the agent on from the steps about which it is least sure. Run it again to resume.
 
+    Given only RUN, it runs nothing and prints the result of the last search.
+
     Example: tracestore bisect run-7 --workspace repo --score ./grade.sh -- python agent.py
     """
-    table = open_store(ctx).bisect(
+    from tracestore.query.bisection import bisection_of
+
+    store = open_store(ctx)
+    table = store.bisect(
         run,
         command,
         steer=steer,
@@ -74,22 +79,18 @@ def bisect(
         progress=note,
     )
     emit(table if as_json else table.slice(0, _SHOWN), as_json)
-    note(_conclusion(run, table, confidence))
+    if found := bisection_of(store.events(run)):
+        note(_conclusion(run, found))
 
 
-def _conclusion(run: str, table: "pa.Table", confidence: float) -> str:
-    from tracestore.live.bisect.search import finding
-
-    rows = table.to_pylist()
-    step, chance = rows[0]["step"], rows[0]["probability"]
-    probes = counted(sum(row["probes"] for row in rows), "probe")
-    evidence = f"({min(chance, 0.99):.0%} probable, from {probes})"
+def _conclusion(run: str, found: "Bisection") -> str:
+    step, probes = found.step, counted(sum(found.probes), "probe")
+    evidence = f"({min(found.probability[step], 0.99):.0%} probable, from {probes})"
+    unsure = f"No step stands out yet, and step {step} leads {evidence}. Raise --budget to go on."
     return {
         "found": f"Step {step} lost the run {evidence}. To save it, continue {run}@{step - 1}.",
         "never": f"It fails from every start {evidence}, so no one step is to blame. "
         "Try --steer or --arm, and check the score.",
         "always": f"It succeeds from every step {evidence}: only its last step went wrong, "
         "or it was unlucky.",
-        "unsure": f"No step stands out yet, and step {step} leads {evidence}. "
-        "Raise --budget to go on.",
-    }[finding(step, chance, len(rows) - 1, confidence)]
+    }.get(found.finding, unsure)

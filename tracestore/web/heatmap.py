@@ -8,6 +8,7 @@ from itertools import pairwise, starmap
 
 from tracestore.api import Store
 from tracestore.errors import InputError
+from tracestore.query.bisection import Bisection, search_of
 from tracestore.query.records import Record, grouped, mean, values_of
 from tracestore.query.select import conditions
 from tracestore.query.snapshot import open_snapshot
@@ -17,7 +18,6 @@ from tracestore.text import and_more
 from tracestore.vos import Monitor, Monitors
 from tracestore.vos.study import REWIND
 from tracestore.vos.trajectory import Trajectory
-from tracestore.web.bisection import Bisection, search_of
 from tracestore.web.display import is_zero, signed
 from tracestore.web.notices import notices
 

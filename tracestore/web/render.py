@@ -7,9 +7,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from tracestore.query.bisection import probe_name
 from tracestore.text import counted
 from tracestore.web import display, heatmap
-from tracestore.web.bisection import probe_name
 from tracestore.web.links import equal
 from tracestore.web.summary import THIN
 

@@ -12,11 +12,11 @@ from markupsafe import Markup
 from tracestore.api import Store
 from tracestore.errors import InputError
 from tracestore.files import check_target, replacing
+from tracestore.query.bisection import bisection_of
 from tracestore.query.records import Record, grouped, values_of
 from tracestore.schema.kinds import NOTES
 from tracestore.vos.monitor import AnyMonitor, Monitors, as_monitors
 from tracestore.web.agents import match, standings
-from tracestore.web.bisection import bisection_of
 from tracestore.web.catalog import catalog, of_runs, prompt_of
 from tracestore.web.content import Picture
 from tracestore.web.forks import forks, forks_of_run

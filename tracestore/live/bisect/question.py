@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tracestore.errors import InputError
+from tracestore.live.bisect.posterior import BUDGET, CONFIDENCE
 from tracestore.live.steering.arms import check_delivery
 from tracestore.schema.kinds import Json, succeeded
 
@@ -11,12 +12,12 @@ from tracestore.schema.kinds import Json, succeeded
 class Question:
     """How a run is to be saved, what counts as saved, and when to stop asking."""
 
-    steer: str | None
-    arm: str | None
-    target: float | None
-    budget: int
-    confidence: float
-    fresh: bool
+    steer: str | None = None
+    arm: str | None = None
+    target: float | None = None
+    budget: int = BUDGET
+    confidence: float = CONFIDENCE
+    fresh: bool = False
     deliver: str | None = None
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -15,8 +15,10 @@ from tracestore.live.config import Config
 from tracestore.live.jobs import Job
 from tracestore.live.messages import call_text, text_of
 from tracestore.live.protocols import Call, InfrastructureError
+from tracestore.live.proxy.commands import StrPath
 from tracestore.live.world import fingerprint
 from tracestore.query import arrow
+from tracestore.query.bisection import Bisection, bisection_of
 from tracestore.query.snapshot import literal
 from tracestore.schema.kinds import Json
 
@@ -34,18 +36,35 @@ OnProbe = Callable[[str], None]
 def bisect(
     store: "Store",
     run: str,
-    agent: Agent,
     question: Question,
-    progress: OnProbe | None = None,
+    config: StrPath | None,
+    progress: OnProbe | None,
+    **options: Any,
 ) -> pa.Table:
-    """A row for each step, the most probably fatal one first."""
-    path, say = _failed_path(store, run, question), progress or (lambda text: None)
+    """A row for each step, the most probably fatal one first. The options describe a harness."""
+    say = progress or (lambda text: None)
+    if config is None and question == Question() and not any(options.values()):
+        return _last_result(store, run, say)
+    agent = Agent.configured(config, **options)
+    path = _failed_path(store, run, question)
     posterior = Posterior(path[-1]["step"])
     with agent.prober(store, f"{run}@{path[-1]['step'] - 1}", question) as prober:
         setup = _setup(prober.identity, agent.config, question)
         number = _search(store, run, prober, setup, question, posterior, say)
     _keep(store, run, path[-1]["id"], posterior, question, number)
     return _table(path, posterior)
+
+
+def _last_result(store: "Store", run: str, say: OnProbe) -> pa.Table:
+    found, path = bisection_of(store.events(run)), store.log(run)
+    if not found or len(found.probability) != path[-1]["step"] + 1:
+        raise InputError(
+            f"{run} has not been bisected, and there is no command to run. "
+            "Put the agent's command last, after --, or give --config."
+        )
+    means = found.arm or (f"the message {found.steer!r}" if found.steer else "bare rewinds")
+    say(f"This is the last search, with {means}. To probe further, give the agent's command.")
+    return _table(path, found)
 
 
 def _search(
@@ -94,7 +113,7 @@ def _setup(identity: Json, config: Config | None, question: Question) -> str:
     return fingerprint(repr([*parts, question.deliver] if question.deliver else parts))
 
 
-def finding(step: int, probability: float, steps: int, confidence: float) -> str:
+def _finding(step: int, probability: float, steps: int, confidence: float) -> str:
     """What the most probable step means: `found`, `never`, `always` or `unsure`."""
     if probability < confidence:
         return "unsure"
@@ -141,7 +160,7 @@ def _keep(
 ) -> None:
     chances = posterior.probability
     step = int(chances.argmax())
-    found = finding(step, chances[step], len(chances) - 1, question.confidence)
+    found = _finding(step, chances[step], len(chances) - 1, question.confidence)
     labels = {"bisect": found} | ({"fatal_step": step} if found == "found" else {})
     detail = {"probability": chances.round(6).tolist(), "probes": posterior.probes}
     detail |= {"saved": posterior.saved}
@@ -151,7 +170,7 @@ def _keep(
     store.append([note | {"meta": {"bisect": detail | asked | {"target": question.target}}}])
 
 
-def _table(path: list[Json], posterior: Posterior) -> pa.Table:
+def _table(path: list[Json], found: Posterior | Bisection) -> pa.Table:
     said = {e["step"]: text_of(e.get("content")) for e in path if e["kind"] == "action"}
     calls: dict[int, list[str]] = {}
     for event in path:
@@ -162,7 +181,7 @@ def _table(path: list[Json], posterior: Posterior) -> pa.Table:
     actions |= {0: _NEVER, path[-1]["step"]: _ALWAYS}
     rows: list[Json] = [
         {"step": step, "probability": float(chance), "action": actions[step]}
-        | {"probes": posterior.probes[step], "saved": posterior.saved[step]}
-        for step, chance in enumerate(posterior.probability)
+        | {"probes": found.probes[step], "saved": found.saved[step]}
+        for step, chance in enumerate(found.probability)
     ]
     return arrow.table(_COLUMNS, sorted(rows, key=lambda row: -row["probability"]))

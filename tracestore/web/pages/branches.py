@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from starlette.responses import Response
 
+from tracestore.query.bisection import bisection_of
 from tracestore.query.records import Record
 from tracestore.query.select import conditions
 from tracestore.schema.kinds import NOTES, Json
-from tracestore.web.bisection import bisection_of
 from tracestore.web.forks import forks, forks_of_run
 from tracestore.web.heatmap import Grid, grids_of
 from tracestore.web.labels import labels_of

@@ -19,6 +19,8 @@ class Bisection(BaseModel):
     saved: list[int]
     search: int = 1
     """Its number among the run's bisections."""
+    steer: str | None = None
+    arm: str | None = None
 
     @property
     def step(self) -> int:
