@@ -38,6 +38,10 @@ class Dialect(ABC):
         """An aggregate: the values as text, with commas between them."""
 
     @abstractmethod
+    def lines(self, text: str) -> str:
+        """An aggregate: the texts, with line breaks between them."""
+
+    @abstractmethod
     def fields(self, row: str) -> str:
         """The document of a log row's small fields."""
 
@@ -84,6 +88,9 @@ class Sqlite(Dialect):
     def listed(self, integer: str) -> str:
         return f"group_concat({integer})"
 
+    def lines(self, text: str) -> str:
+        return f"group_concat({text}, char(10))"
+
     def fields(self, row: str) -> str:
         return (
             f"CASE WHEN instr({row}.fields, '\\u') THEN clean({row}.fields) ELSE {row}.fields END"
@@ -128,6 +135,9 @@ class Postgres(Dialect):
 
     def listed(self, integer: str) -> str:
         return f"string_agg({integer}::text, ',')"
+
+    def lines(self, text: str) -> str:
+        return f"string_agg({text}, chr(10))"
 
     def fields(self, row: str) -> str:
         return self._cleaned(f"{row}.fields")

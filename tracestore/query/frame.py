@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -131,3 +131,8 @@ def means(values: Column, group: Column, count: int) -> Column:
     with np.errstate(invalid="ignore"):
         sums /= sizes
     return sums
+
+
+def integers(lists: Iterable[str | None]) -> Column:
+    """From texts that list them with commas between."""
+    return np.fromstring(",".join(filter(None, lists)), np.int64, sep=",")

@@ -5,7 +5,6 @@ time on sorting and on handing over rows. For the whole table it therefore gives
 as text and NumPy does the rest, which is many times faster and is tested against the view.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import pyarrow as pa
 
 from tracestore.log.resolve import find_run
 from tracestore.query import arrow
+from tracestore.query.frame import integers
 from tracestore.query.select import conditions, read_view
 from tracestore.query.snapshot import Snapshot
 from tracestore.query.views.branches import AFTER_A_STEP, DRAWS, IS_DRAW
@@ -84,7 +84,7 @@ def _draws(snapshot: Snapshot) -> tuple[list[str], Any, Any, Any]:
     places = {arm: place for place, arm in enumerate(sorted(set(labels)))}
     counts = np.array(sizes, np.int64)
     arms = np.array([places[arm] for arm in labels], np.int64).repeat(counts)
-    return list(places), arms, _integers(forks), np.array(scores, float).repeat(counts)
+    return list(places), arms, integers(forks), np.array(scores, float).repeat(counts)
 
 
 def draw_names(snapshot: Snapshot) -> list[str]:
@@ -106,11 +106,7 @@ def _forks_after_a_step(snapshot: Snapshot, forks: list[int]) -> list[Any]:
         LEFT JOIN log next ON next.branch = fork.branch AND next.depth = fork.depth + 1
         WHERE {AFTER_A_STEP} AND fork.position IN ({{}})"""
     found = snapshot.transaction.rows_in(query, forks)
-    return [_integers(row[column] for row in found) for column in range(3)]
-
-
-def _integers(lists: Iterable[str | None]) -> Any:
-    return np.fromstring(",".join(filter(None, lists)), np.int64, sep=",")
+    return [integers(row[column] for row in found) for column in range(3)]
 
 
 def effects(snapshot: Snapshot, where: str | None) -> pa.Table:

@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from tracestore.query.frame import Column, Frame, means
+from tracestore.query.frame import Column, Frame, integers, means
 from tracestore.query.select import conditions
 from tracestore.query.snapshot import Snapshot
 from tracestore.query.statistics import cluster_of
 from tracestore.query.views.branches import AFTER_A_STEP, IS_DRAW
 
-_BRANCHES = """SELECT n.name, b.arm, b.score, b.output_tokens, b.run, coalesce(b.fork, 0),
-    {} FROM the_branches b JOIN names n ON n.branch = b.branch"""
+_BRANCHES = """SELECT b.arm, b.score, count(*), {lists}
+    FROM the_branches b JOIN names n ON n.branch = b.branch {chosen}
+    WHERE NOT b.hidden AND b.arm IS NOT NULL GROUP BY b.arm, b.score"""
 _FLAGS = {
     "success": "b.success",
     "has_ended": "b.outcome IS NOT NULL",
@@ -31,9 +32,9 @@ _RUNS = """SELECT r.branch AS position, n.name AS run, r.benchmark, r.agent, r.t
     CASE WHEN r.arm IS NOT NULL THEN {} END AS predicted_delta
     FROM the_branches r JOIN names n ON n.branch = r.branch
     WHERE r.parent IS NULL AND NOT r.hidden ORDER BY r.branch"""
-_FORKS = f"""SELECT fork.position, {{}}, fork.step, {AFTER_A_STEP} FROM log fork
+_FORKS = """SELECT {lists} FROM log fork
     LEFT JOIN log next ON next.branch = fork.branch AND next.depth = fork.depth + 1
-    AND next.position <= {{}} WHERE fork.position IN ({{{{}}}})"""
+    AND next.position <= {last} WHERE fork.position IN ({{}})"""
 _RUN_LABELS = "run benchmark agent task variant"
 
 
@@ -47,35 +48,14 @@ class Trials:
     @classmethod
     def read(cls, snapshot: Snapshot, where: str | None = None) -> "Trials":
         """`where` is a condition on the view `trials`."""
-        flags = (
-            f"CASE WHEN {test} THEN {1 << n} ELSE 0 END" for n, test in enumerate(_FLAGS.values())
-        )
-        query = _BRANCHES.format(" + ".join(flags))
-        if condition := conditions(where):
-            query += (
-                f" JOIN (SELECT position FROM trials WHERE {condition}) c ON c.position = b.branch"
-            )
-        query += " WHERE NOT b.hidden AND b.arm IS NOT NULL ORDER BY n.name"
-        with snapshot.cursor(query) as cursor:
-            rows = np.array(cursor.fetchall(), object).reshape(-1, 7)
-        name, arm, score, tokens, run, fork, bits = rows.T
-        own = Frame(
-            {
-                "branch": name.copy(),
-                "score": score.astype(float),
-                "output_tokens": tokens.astype(float),
-            }
-        )
-        bits = bits.astype(int)
-        own |= Frame({flag: bits & 1 << n > 0 for n, flag in enumerate(_FLAGS)})
-        runs = _runs(snapshot)
-        own |= runs.take(np.searchsorted(runs["position"], run.astype(int)))
-        own |= _forks(snapshot, fork.astype(int))
+        own, runs = _branches(snapshot, where), _runs(snapshot)
+        own |= runs.take(np.searchsorted(runs["position"], own["run_position"]))
+        own |= _forks(snapshot, own["fork_position"])
         own = own.with_columns(
             is_draw=own["is_draw"] & own["is_after_a_step"],
             predicted_delta=np.where(own["is_run"], own["predicted_delta"], np.nan),
         )
-        return cls(runs, own.with_labels(arm=arm.tolist()))
+        return cls(runs, own)
 
     def of_runs(self, names: Sequence[str]) -> "Trials":
         return Trials(*(rows.take(rows.has("run", *names)) for rows in (self.runs, self.branches)))
@@ -97,6 +77,30 @@ class Trials:
         )
 
 
+def _branches(snapshot: Snapshot, where: str | None) -> Frame:
+    """A database hands over a few long lists much faster than a row for each branch."""
+    bits = " + ".join(_bit(test, place) for place, test in enumerate(_FLAGS.values()))
+    listed = "b.run", "coalesce(b.fork, 0)", "coalesce(b.output_tokens, -1)", f"({bits})"
+    lists = [snapshot.dialect.lines("n.name"), *map(snapshot.dialect.listed, listed)]
+    chosen = ""
+    if condition := conditions(where):
+        chosen = f"JOIN (SELECT position FROM trials WHERE {condition}) c ON c.position = b.branch"
+    with snapshot.cursor(_BRANCHES.format(lists=", ".join(lists), chosen=chosen)) as cursor:
+        groups = cursor.fetchall()
+    arms, scores, sizes, lines, *numbers = zip(*groups, strict=True) if groups else [()] * 8
+    run, fork, tokens, flags = map(integers, numbers)
+    names = [name for text in lines for name in text.split("\n")]
+    shared = Frame({"score": np.array(scores, float)}).with_labels(arm=arms)
+    found = shared.take(np.arange(len(groups)).repeat(np.array(sizes, np.intp))).with_columns(
+        branch=np.array(names, object),
+        run_position=run,
+        fork_position=fork,
+        output_tokens=np.where(tokens < 0, np.nan, tokens),
+        **{flag: flags & 1 << n > 0 for n, flag in enumerate(_FLAGS)},
+    )
+    return found.take(np.array(sorted(range(len(names)), key=names.__getitem__), np.intp))
+
+
 def _runs(snapshot: Snapshot) -> Frame:
     d = snapshot.dialect
     meta = f"(SELECT {d.payload('e.meta')} FROM log e WHERE e.position = r.branch)"
@@ -109,12 +113,20 @@ def _runs(snapshot: Snapshot) -> Frame:
 
 def _forks(snapshot: Snapshot, positions: Column) -> Frame:
     """A row for each of these positions, among which 0 stands for a run."""
-    seen, place = np.unique(np.append(positions, 0), return_inverse=True)
-    query = _FORKS.format(snapshot.dialect.hex("fork.id"), snapshot.position)
-    rows = [(0, None, -1, False), *sorted(snapshot.transaction.rows_in(query, seen[1:].tolist()))]
-    _, ids, steps, is_after = zip(*rows, strict=True)
-    forks = Frame({"step": np.array(steps), "is_after_a_step": np.array(is_after, bool)})
-    return forks.with_columns(is_run=seen == 0).with_labels(fork_event=ids).take(place[:-1])
+    d, listed = snapshot.dialect, ("fork.position", "fork.step", _bit(AFTER_A_STEP, 0))
+    lists = ", ".join([d.lines(d.hex("fork.id")), *map(d.listed, listed)])
+    query = _FORKS.format(lists=lists, last=snapshot.position)
+    found = snapshot.transaction.rows_in(query, np.unique(positions[positions > 0]).tolist())
+    lines, *numbers = zip(("", "0", "-1", "0"), *found, strict=True)
+    seen, steps, is_after = map(integers, numbers)
+    forks = Frame({"is_run": seen == 0, "step": steps, "is_after_a_step": is_after == 1})
+    forks = forks.with_labels(fork_event=[None, *"\n".join(lines).split()])
+    order = np.argsort(seen)
+    return forks.take(order[np.searchsorted(seen, positions, sorter=order)])
+
+
+def _bit(test: str, place: int) -> str:
+    return f"(CASE WHEN {test} THEN {1 << place} ELSE 0 END)"
 
 
 def _promise(value: Any) -> float | None:

@@ -1,7 +1,8 @@
 """A summary of what the arms did, for each benchmark and agent."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
@@ -178,18 +179,13 @@ def in_stages(store: Store, where: str | None = None) -> Iterator[list[Summary]]
 
     Studies with arms come first. A sub-agent counts only if it was itself continued.
     """
-    runs, tried = runs_of(store, where), arms_by_study(store)
-    counted = [run for run in runs if run["forks"] or not run["subagent"]]
-    studies = {key: Summary(key[0], key[1], own) for key, own in grouped(counted, _STUDY).items()}
-    outlines = [
-        replace(
-            study, arms=in_order([*tried.get(key, ()), *(r["arm"] for r in study.runs if r["arm"])])
-        )
-        for key, study in studies.items()
-    ]
-    yield sorted(outlines, key=lambda study: (study.benchmark, study.agent) not in tried)
-
-    whole, weights = read_trials(store)
+    with ThreadPoolExecutor(1) as pool:  # Both mostly wait for the database.
+        reading = pool.submit(read_trials, store)
+        runs = runs_of(store, where)
+        counted = grouped((run for run in runs if run["forks"] or not run["subagent"]), _STUDY)
+        studies = {key: Summary(key[0], key[1], own) for key, own in counted.items()}
+        yield _outlines(studies.values(), arms_by_study(store))
+        whole, weights = reading.result()
     trials = whole.of_runs([run["branch"] for run in runs]) if conditions(where) else whole
     coverage: dict[tuple[Any, ...], dict[str, Counter[str]]] = defaultdict(dict)
     for (benchmark, agent, arm), states in count_states(trials, whole).items():
@@ -219,6 +215,16 @@ def in_stages(store: Store, where: str | None = None) -> Iterator[list[Summary]]
             yield [each.copy() for each in ordered]
             study.revisions = _revisions(store, study, where)
     yield ordered
+
+
+def _outlines(studies: Iterable[Summary], tried: dict[Key, list[str]]) -> list[Summary]:
+    """Copies that name their arms."""
+    found = []
+    for study in sorted(studies, key=lambda each: (each.benchmark, each.agent) not in tried):
+        own = (run["arm"] for run in study.runs if run["arm"])
+        found.append(outline := study.copy())
+        outline.arms = in_order([*tried.get((study.benchmark, study.agent), ()), *own])
+    return found
 
 
 def _add_arms(study: Summary, branches: Frame, weights: Weights) -> None:
