@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from tracestore.live.config import Settings
+from tracestore.live.guesses import Guesses
 from tracestore.live.models.prices import Price
 from tracestore.live.plugins import BUILT_IN, load
 from tracestore.live.proxy.harness import HarnessTable
@@ -19,6 +20,7 @@ TABLES = {
     "runs": Runs,
     "continuations": Continuations,
     "policies.NAME": Policy,
+    "estimate": Guesses,
     "workflows": Workflow,
     "arms.NAME": Arm,
     "models.NAME.price": Price,

@@ -116,3 +116,13 @@ def test_alfworld_names_its_extra_before_it_asks_for_games(monkeypatch, tmp_path
     for use in games.tasks, lambda: games.reset("a/game", tmp_path):
         with pytest.raises(MissingExtraError, match=r"tracestore\[alfworld\]"):
             use()
+
+
+def test_a_sample_of_alfworld_holds_every_smaller_one(tmp_path):
+    for number in range(20):
+        (tmp_path / f"train/kind-{number:02}/trial").mkdir(parents=True)
+        (tmp_path / f"train/kind-{number:02}/trial/game.tw-pddl").touch()
+    few, more, whole = (AlfWorld(tmp_path, "train", games).tasks() for games in (3, 9, None))
+    assert (len(few), len(more), whole) == (3, 9, sorted(whole))
+    assert set(few) < set(more) < set(whole)
+    assert few != whole[:3]

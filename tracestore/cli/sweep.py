@@ -72,7 +72,15 @@ def sweep(
     if report:
         _conclude(report)
     else:
+        _note_total(phases)
         _note_power(phases)
+
+
+def _note_total(phases: "list[Phase]") -> None:
+    costs = [phase.estimated_cost for phase in phases if phase.estimated_cost is not None]
+    if total := sum(costs):
+        shown = f"{total:,.0f}" if total >= 10 else f"{total:.2g}"
+        note(f"What is missing may cost about {shown} in all, in the currency of the prices.")
 
 
 def _note_power(phases: "list[Phase]") -> None:

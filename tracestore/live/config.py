@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -50,6 +50,8 @@ class Config:
     path: Path
     text: str
     data: Json
+    dry_run: bool = False
+    """Nothing is going to run, so what only a run needs may be missing."""
 
     @classmethod
     def read(cls, path: str | Path) -> "Config":
@@ -88,7 +90,7 @@ class Config:
         """A copy with these keys set. A value of None changes nothing."""
         given = {key: value for key, value in values.items() if value is not None}
         data = self.data | {table: self.section(table) | given}
-        return Config(self.path, self.text, data) if given else self
+        return replace(self, data=data) if given else self
 
     def section(self, name: str) -> Json:
         """The table of this dotted name, unchecked, or an empty one."""

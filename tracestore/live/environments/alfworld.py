@@ -3,12 +3,16 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from tracestore.errors import InputError
 from tracestore.live.environments._engine import ENGINE, Game
 from tracestore.live.messages import argument_text
 from tracestore.live.plugins import import_extra
 from tracestore.live.protocols import Call, Observation, SetupError
+from tracestore.live.world import fingerprint
 
 _FILE = "game.tw-pddl"
 
@@ -17,12 +21,18 @@ class AlfWorld(Game):
     """A task is a game's folder, such as `valid_unseen/TYPE-...-SCENE/TRIAL`.
 
     `data` holds the splits, or `json_2.1.1` with them. By default it is `$ALFWORLD_DATA`.
+    `games` takes a fixed sample of the split, and a larger sample holds every smaller one.
     """
 
-    def __init__(self, data: Path | None = None, split: str = "valid_unseen") -> None:
+    def __init__(
+        self,
+        data: Path | None = None,
+        split: str = "valid_unseen",
+        games: Annotated[int, Field(ge=1)] | None = None,
+    ) -> None:
         root = data or Path(os.environ.get("ALFWORLD_DATA") or Path.home() / ".cache" / "alfworld")
         self._root = root / "json_2.1.1" if (root / "json_2.1.1").is_dir() else root
-        self._split = split
+        self._split, self._count = split, games
 
     def tasks(self) -> Iterable[str]:
         games = sorted((self._root / self._split).rglob(_FILE))
@@ -32,7 +42,9 @@ class AlfWorld(Game):
                 f"there are no ALFWorld games in {self._root / self._split}. Run "
                 "alfworld-download, then set $ALFWORLD_DATA or the option `data`."
             )
-        return [game.parent.relative_to(self._root).as_posix() for game in games]
+        tasks = [game.parent.relative_to(self._root).as_posix() for game in games]
+        sample = set(sorted(tasks, key=fingerprint)[: self._count])
+        return [task for task in tasks if task in sample]
 
     def group(self, task: str) -> str:
         """Games of one scene are not independent."""

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from tracestore.errors import warn
 from tracestore.live.changes import parts_of
 from tracestore.live.config import Config, Table
+from tracestore.live.guesses import Guesses
 from tracestore.live.jobs import escaped, setup_digest
 from tracestore.live.plugins import BUILT_IN
 from tracestore.live.steering.arms import Arm
@@ -61,6 +62,7 @@ class Design:
     def __init__(self, config: Config, subject: Subject) -> None:
         self._config, self._subject, self.runs = config, subject, subject.runs
         self.continuations = config.table("continuations", Continuations)
+        self.guesses = Guesses.of(config)
         self._read_tasks()
         self._mechanisms: dict[str, Arm] = {}
         self._parts: dict[str, dict[str, str]] = {}
@@ -69,7 +71,10 @@ class Design:
         draws = self.continuations.draws
         if isinstance(draws, dict) and (stray := draws.keys() - set(self.continuations.swept)):
             raise config.error(f"{min(stray)!r} is not among the arms.", "continuations", "draws")
-        self.policies = {name: self._policy(name) for name in config.section("policies")}
+        names = config.section("policies")
+        self.untrained = [name for name in names if config.dry_run and not self._is_trained(name)]
+        """The policies whose monitors do not exist yet, which only a dry run allows."""
+        self.policies = {name: self._policy(name) for name in names if name not in self.untrained}
 
     @property
     def learners(self) -> dict[str, Memory]:
@@ -123,7 +128,7 @@ class Design:
         if missing := sorted(arms - set(self.continuations.arms)):
             problem = f"the plan has cells for {', '.join(missing)}. Add them to `arms`."
             raise self._config.error(problem, "continuations", "arms")
-        if not arms:
+        if not arms and not (self._config.dry_run and self.guesses.cells):
             message = "no cell of this study is planned yet. Choose some with `tracestore vos plan`"
             warn(message)
 
@@ -143,6 +148,12 @@ class Design:
 
     def _table(self, policy: str) -> Policy:
         return self._config.table(f"policies.{policy}", Policy)
+
+    def _is_trained(self, policy: str) -> bool:
+        file = self._table(policy).monitor
+        if not (found := (self._config.folder / file).exists()):
+            warn(f"{file} does not exist yet. Write it with `tracestore vos train`")
+        return found
 
     def _policy(self, name: str) -> Steerer:
         from tracestore.vos import Monitor

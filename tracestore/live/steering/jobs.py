@@ -1,62 +1,25 @@
-"""Names the branches of a steering study, estimates their tokens, and makes each of them."""
+"""Names the branches of a steering study, and makes each of them."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from tracestore.errors import InputError
 from tracestore.live.config import Config
+from tracestore.live.guesses import linked_runs
 from tracestore.live.jobs import Done, Job, Spec, check_unchanged, escaped, progress_of
 from tracestore.live.protocols import ContextOverflowError, State
 from tracestore.live.session import Session
 from tracestore.live.steering.arms import Arm
 from tracestore.live.steering.config import UNSTEERED, Design
+from tracestore.live.steering.estimates import STEPS, Estimates
 from tracestore.live.steering.mechanisms import situation
 from tracestore.live.steering.practice import read_notes
-from tracestore.live.steering.subject import Runs, Subject
+from tracestore.live.steering.subject import Subject
 from tracestore.schema.kinds import Json
 from tracestore.vos.study import REWIND
-
-_GUESS = 1000  # tokens in a request, until a run has measured it
-# Any other mechanism is taken to make one request.
-_REQUESTS = {"rewind": 0, "placebo": 0, "reflection": 2}
-
-
-@dataclass(frozen=True)
-class Estimates:
-    """Before any run, every run is taken to last `max_steps`."""
-
-    steps: int
-    request: float
-    max_steps: int
-    requests_per_step: int
-
-    @classmethod
-    def of(cls, rows: Sequence[Json], runs: Runs) -> "Estimates":
-        steps = sum(row["steps"] for row in rows)
-        tokens = sum((row["input_tokens"] or 0) + (row["output_tokens"] or 0) for row in rows)
-        return cls(
-            round(fmean(row["steps"] for row in rows)) if rows else runs.max_steps,
-            tokens / steps if tokens and steps else _GUESS,
-            runs.max_steps,
-            3 if runs.signals == "all" else 1,
-        )
-
-    def run(self) -> int:
-        return round(self.steps * self.requests_per_step * self.request)
-
-    def steered_run(self) -> int:
-        """It pays only for what follows its steering."""
-        return self.run() // 2 + round(self.request)
-
-    def cell(self, step: int, arm: str) -> int:
-        # Late steps belong to the long runs, so what remains is counted from between the two.
-        remaining = max(1.0, (self.steps + self.max_steps) / 2 - step)
-        return round((remaining + _REQUESTS.get(arm, 1)) * self.request)
-
 
 if TYPE_CHECKING:
     from tracestore.live.store import Store
@@ -78,20 +41,21 @@ class SteeringStudy:
             "practice": design.learners,
             "runs": design.attempts,
             "continuations": design.continuations.arms,
-            "policies": design.policies,
+            "policies": design.policies or design.untrained,
         }
         return [phase for phase, present in wanted.items() if present]
 
     def jobs(self, phase: str, store: "Store", done: Done) -> Iterable[Job]:
         design, guess = self._design, self._estimates(store, done)
         if phase == "practice":
-            jobs = [self._practice(task, guess.run()) for task in design.practice]
+            jobs = [self._practice(task, guess.run().total()) for task in design.practice]
         elif phase == "continuations":
             jobs = list(self._cells(store, done, guess))
         else:
             arms = [UNSTEERED] if phase == "runs" else list(design.policies)
+            tokens = (guess.run() if phase == "runs" else guess.steered_run()).total()
             jobs = [
-                self._run(arm, task, draw, guess.run() if phase == "runs" else guess.steered_run())
+                self._run(arm, task, draw, tokens)
                 for arm in arms
                 for task, draw in design.attempts
                 if self._taught(done, design.policies[arm].mechanisms if arm != UNSTEERED else ())
@@ -103,30 +67,29 @@ class SteeringStudy:
         design, guess = self._design, self._estimates(store, done)
         if phase == "policies":
             late = sum(not self._taught(done, p.mechanisms) for p in design.policies.values())
-            return late * len(design.attempts), late * len(design.attempts) * guess.steered_run()
-        if phase != "continuations" or design.continuations.cells == "plan":
+            runs = (late + len(design.untrained)) * len(design.attempts)
+            return runs, runs * guess.steered_run().total()
+        if phase != "continuations":
             return 0, 0
-        references = self._references(store, done)
+        is_sample = design.continuations.cells == "plan"
         cells = [
-            guess.cell(step, arm)
-            for arm in design.continuations.swept
-            for row in references.values()
-            if row is None or not self._taught(done, [arm])
-            for step in self._steps(row["steps"] if row else guess.steps, arm)
-            for _ in range(design.continuations.draws_of(arm))
+            (design.continuations.draws_of(arm), tokens.total())
+            for arm, row, tokens in self._whole_table(store, done, guess)
+            if is_sample or row is None or not self._taught(done, [arm])
         ]
-        return len(cells), sum(cells)
+        share = min(1, self._unplanned(store, done) / len(cells)) if is_sample and cells else 1
+        draws, total = sum(n for n, _ in cells), sum(n * tokens for n, tokens in cells)
+        return round(share * draws), round(share * total)
 
     def shares(self, phase: str, store: "Store", done: Done) -> dict[str, float]:
-        design, guess = self._design, self._estimates(store, done)
-        advice, total = dict[str, float](), 0
-        for arm in design.continuations.swept if phase == "continuations" else ():
-            cells = self._steps(guess.steps, arm) * design.continuations.draws_of(arm)
-            total += sum(guess.cell(step, arm) for step in cells)
-            if model := design.mechanism(arm).model:
-                asked = len(cells) * _REQUESTS.get(arm, 1) * guess.request
-                advice[model] = advice.get(model, 0) + asked
-        return {model: asked / total for model, asked in advice.items() if total}
+        guess = self._estimates(store, done)
+        spent = guess.steered_run() if phase == "policies" else guess.run()
+        if phase == "continuations":
+            spent.clear()
+            for arm, _, tokens in self._whole_table(store, done, guess):
+                for _ in range(self._design.continuations.draws_of(arm)):
+                    spent.update(tokens)
+        return {model: n / spent.total() for model, n in spent.items() if n and model != STEPS}
 
     def comparison(self, phase: str, store: "Store", done: Done) -> tuple[int, int]:
         design, rows = self._design, self._subject.stored(store)
@@ -135,7 +98,7 @@ class SteeringStudy:
         clusters = len({row.get("group") or row["task"] for row in rows})
         if phase == "continuations" and design.continuations.cells == "all":
             return clusters, len(design.continuations.swept)
-        return clusters, len(design.policies) * (phase == "policies")
+        return clusters, len([*design.policies, *design.untrained]) * (phase == "policies")
 
     def run(self, job: Job, session: Session) -> None:
         design, arm = self._design, job.opening.get("arm")
@@ -203,11 +166,32 @@ class SteeringStudy:
             cells = [(step, arm) for arm in arms for step in self._steps(reference["steps"], arm)]
             for step, arm in sorted(cells, key=lambda cell: cell[0]):
                 if planned is None or (run, step, arm) in planned:
+                    tokens = guess.cell(step, design.mechanism(arm), reference["steps"]).total()
                     for draw in range(design.continuations.draws_of(arm)):
                         opening: Json = {"kind": "continuation", "from": f"{run}@{step}"}
                         opening |= {"arm": arm, "draw": draw, "meta": design.arm_meta(arm)}
                         cell = f"{name}/step{step}/{escaped(arm)}/{draw}"
-                        yield Job(cell, opening, {"mechanism": arm}, guess.cell(step, arm))
+                        yield Job(cell, opening, {"mechanism": arm}, tokens)
+
+    def _whole_table(
+        self, store: "Store", done: Done, guess: Estimates
+    ) -> Iterator[tuple[str, Json | None, Counter[str]]]:
+        """For each cell that there is or will be: its arm, its run's row, and a draw's tokens."""
+        rows = self._references(store, done).values()
+        for arm in self._design.continuations.swept:
+            for row in rows:
+                length = row["steps"] if row else None
+                for step in self._steps(guess.steps if length is None else length, arm):
+                    yield arm, row, guess.cell(step, self._design.mechanism(arm), length)
+
+    def _unplanned(self, store: "Store", done: Done) -> int:
+        """How many cells of the sample that `[estimate]` announces have not been chosen yet."""
+        runs = {row["branch"] for row in self._references(store, done).values() if row}
+        rows = store.vos_planned().to_pylist() if runs else []
+        chosen = {(row["run"], row["step"], row["arm"]) for row in rows}
+        chosen |= {(row["parent"], row["fork_step"], row["arm"]) for row in done.values()}
+        planned = sum(run in runs and arm is not None for run, _, arm in chosen)
+        return max(0, self._design.guesses.cells - planned)
 
     def _references(self, store: "Store", done: Done) -> dict[str, Json | None]:
         """By the start of its cells' names: each reference run's row, or None until it is done."""
@@ -217,8 +201,9 @@ class SteeringStudy:
         return {name: done.get(name) for name in names}
 
     def _estimates(self, store: "Store", done: Done) -> Estimates:
-        rows = self._references(store, done).values()
-        return Estimates.of([row for row in rows if row], self._design.runs)
+        rows = [row for row in self._references(store, done).values() if row]
+        linked = linked_runs(store, (row["branch"] for row in rows))
+        return Estimates.of(rows, linked, self._design.runs, self._design.guesses)
 
     def _taught(self, done: Done, arms: Iterable[str]) -> bool:
         """A memory waits for all its practice runs, so that every draw sees the same notes."""

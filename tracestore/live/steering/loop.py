@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from tracestore.errors import MissingExtraError, warn
 from tracestore.live.changes import agent_tables, check_served, listing_of, models_of, parts_of
 from tracestore.live.config import Config
+from tracestore.live.guesses import Guesses
 from tracestore.live.jobs import Spec, groups_of, listing, setup_digest
 from tracestore.live.messages import history
-from tracestore.live.protocols import State
+from tracestore.live.protocols import SetupError, State
 from tracestore.live.session import Session
 from tracestore.live.steering.arms import Arm
 from tracestore.live.steering.episode import Episode, Setup, Signals, check_boundary
@@ -38,12 +40,23 @@ class LoopSubject:
             config.noise,
         )
         self._made_with: Json = {"parts": parts_of(config, agent_tables(config))}
-        with listing(config) as environment:
-            self._tasks = list(environment.tasks() if self.runs.tasks is None else self.runs.tasks)
-            practice = [] if isinstance(self.runs.practice, int) else self.runs.practice
-            self._groups = groups_of(environment, [*self._tasks, *practice])
+        self._tasks, self._groups = self._listed()
         if self.runs.tasks is None:
             self._made_with["listing"] = listing_of(config, self._tasks)
+
+    def _listed(self) -> tuple[list[str], dict[str, str | None]]:
+        """The tasks and their groups. A dry run can do with a count, and needs no data then."""
+        runs = self.runs
+        try:
+            with listing(self._config) as environment:
+                tasks = list(environment.tasks() if runs.tasks is None else runs.tasks)
+                practice = [] if isinstance(runs.practice, int) else runs.practice
+                return tasks, groups_of(environment, [*tasks, *practice])
+        except (SetupError, MissingExtraError) as error:
+            if not (self._config.dry_run and (count := Guesses.of(self._config).tasks)):
+                raise
+            warn(f"{error} Until then, a dry run counts the {count} tasks of [estimate].")
+            return [f"task-{number}" for number in range(count)], {}
 
     def tasks(self) -> list[str]:
         return self._tasks

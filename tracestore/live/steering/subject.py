@@ -17,7 +17,7 @@ from tracestore.schema.kinds import Json
 if TYPE_CHECKING:
     from tracestore.live.store import Store
 
-TABLES = ("runs", "continuations", "mechanisms", "policies")
+TABLES = ("runs", "continuations", "mechanisms", "policies", "estimate")
 """Every steering study may have these, beside the tables that describe its agent."""
 
 

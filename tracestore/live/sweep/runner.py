@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -100,15 +100,14 @@ def run_sweep(
 def estimate_sweep(store: "Store", config: Config | str | Path) -> list[Phase]:
     """The dry run: what a sweep would run, and its tokens. It asks no model and writes nothing."""
     config = config if isinstance(config, Config) else Config.read(config)
-    study, phases = build_study(config), []
+    study, phases = build_study(replace(config, dry_run=True)), []
     try:
         done, attempts = progress_of(store)
     except NoStoreError:
         done, attempts = {}, Counter()
-    own = [row["branch"] for name, row in done.items() if name.startswith(f"{config.name}/")]
-    runs = (row for name, row in done.items() if name.startswith(f"{config.name}/"))
-    scores = [row["score"] for row in runs if row["parent"] is None]
-    rates = Rates(store, config, own)
+    own = [row for name, row in done.items() if name.startswith(f"{config.name}/")]
+    scores = [row["score"] for row in own if row["parent"] is None]
+    rates = Rates(store, config, [row["branch"] for row in own])
     for name in study.phases:
         phase, _ = _survey(study, name, store, done, attempts)
         jobs, tokens = study.forecast(name, store, done)
