@@ -28,7 +28,8 @@ agents: .venv/agents/installed
 test-agents: $(VENV)/has-test .venv/more-agents/installed
 	npm install --silent --ignore-scripts --no-audit --no-fund --prefix .venv/more-agents/node \
 		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
-	MORE_AGENTS=1 $(BIN)/python -m pytest -v tests/agents/test_agents.py $(PYTEST)
+	MORE_AGENTS=1 $(BIN)/python -m pytest -v tests/agents/test_agents.py \
+		tests/agents/test_hosted.py::test_tau2 $(PYTEST)
 
 .venv/%/installed: tests/agents/%.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
