@@ -127,9 +127,14 @@ def test_a_hit_in_the_logs_own_spelling_is_marked_too(client):
 
 def test_bookkeeping_is_folded_and_labels_are_tags(shown):
     plan = {"vos_plan": {"arms": {}}}
-    notes = [("one@e0", plan), ("one@1", {"cause": "slip"})]
+    notes = [
+        ("one@e0", plan),
+        ("one@e0", {"vos_plan": {"arms": {}, "batch": 2}}),
+        ("one@1", {"cause": "slip"}),
+    ]
     page = shown(*({"kind": "annotation", "target": at, "labels": each} for at, each in notes))
-    assert '<details class="reasoning"><summary>The plan by which' in page.text
+    assert page.text.count('<details class="reasoning"><summary>The plan by which') == 1
+    assert page.text.count("<dt>vos_plan</dt>") == 2
     assert link_to(page, "cause: slip") == "/labels?name=cause&value=slip"
 
 
@@ -188,3 +193,15 @@ def test_a_line_of_many_pages_is_one_line(client, filled):
     pages = (client.get("/event/wide/text", params={"page": n}).text for n in (1, 2, 3))
     places = [re.search("<span>(Line.*?)</span>", page)[1] for page in pages]
     assert places == ["Lines 1 to 2 of 3", "Line 2 of 3", "Lines 2 to 3 of 3"]
+
+
+def test_a_takeover_that_does_the_same_differs_and_an_errored_draw_has_no_empty_map(client, filled):
+    filled.append(run := run_of("plain", 2, 0))
+    taken = [e for e in run if e["kind"] == "action"][1] | {"meta": {"takeover": {"model": "big"}}}
+    opening = {"kind": "continuation", "from": "plain@1", "arm": "takeover"}
+    filled.append(
+        on("taken", opening, taken | {"branch": "taken"}, {"kind": "outcome", "score": None})
+    )
+    page = client.get("/diff?a=plain&b=taken").text
+    assert re.findall(r'class="pair (\w+) starts', page) == ["changed"]
+    assert 'class="grid' not in page

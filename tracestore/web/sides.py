@@ -7,7 +7,7 @@ from tracestore.log.resolve import resolve
 from tracestore.query.diff import aligned, totals_of
 from tracestore.query.divergences import deeds, first_difference, shared_length
 from tracestore.query.records import Record
-from tracestore.schema.kinds import Json
+from tracestore.schema.kinds import Json, takeover_of
 from tracestore.web.errored import fault_of
 from tracestore.web.pagination import Page, page_of
 from tracestore.web.transcript import IN_A_LIST, Entry, Transcript, outcome_at
@@ -86,7 +86,9 @@ def sides(
             left.entry(one, other) if one else None,
             right.entry(other, one) if other else None,
         )
-        pairs.append(Pair(row["change"], *entries, place == first))
+        # Who acted differs, even where the action is the same.
+        is_taken = row["change"] == "same" and any(takeover_of(e) for e in (one, other) if e)
+        pairs.append(Pair("changed" if is_taken else row["change"], *entries, place == first))
     context = [left.entry(event) for event in paths[0][start:shared][-_CONTEXT:]]
     is_cut = shown.count > 1 or bool(most and max(map(len, paths)) > shared + most)
     return Sides(paths, fork, context, totals, shown, pairs, is_cut, faults)

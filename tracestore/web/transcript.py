@@ -149,11 +149,11 @@ class Transcript:
             _add_fault(entry, layout)
         if sought and not sought.is_marked:  # It matched the log's spelling, such as raw JSON.
             entry.blocks.append(Layout(_EXCERPT, sought).text(searchable(event), code=True))
-        entry.notes = [
+        entry.notes = _plans_together(
             self.entry(note)
             for note in self.notes.get(event["id"], ())
             if note["id"] in self._sought or list(_labels(note)) != [SUBAGENT]
-        ]
+        )
         entry.subagents = list(map(Subagent, dict.fromkeys(self._started.get(event["id"], ()))))
         return entry
 
@@ -267,6 +267,20 @@ def outcome_at(head: Json, events: Iterable[Json]) -> Json | None:
     """The latest revision of the outcome that ends a path at this event."""
     found = (e for e in events if e["kind"] == "outcome" and e["parent"] == head["id"])
     return max(found, key=lambda outcome: (outcome["revision"], outcome["id"]), default=None)
+
+
+def _plans_together(notes: Iterable[Entry]) -> list[Entry]:
+    """A sample grows in batches, each with an annotation. One fold holds them all."""
+    found: list[Entry] = []
+    first = None
+    for note in notes:
+        if list(_labels(note.event)) != [PLAN] or note.facts or note.bookkeeping[0][1].found:
+            found.append(note)
+        elif first:
+            first.bookkeeping += note.bookkeeping
+        else:
+            found.append(first := note)
+    return found
 
 
 def _origin(record: Json) -> Iterator[str]:
