@@ -935,7 +935,7 @@ class Store:
 
     def digest(self) -> str:
         """A hash of the whole log that does not depend on the order of ingest."""
-        from tracestore.log.verify import log_digest
+        from tracestore.log.digest import log_digest
 
         with self.eventlog.reader() as reader:
             return log_digest(reader)

@@ -14,7 +14,7 @@ from tests.trust.harness import say, spawn
 from tests.trust.releases import FOLDER, facts
 from tracestore import Store, StoreError
 from tracestore.db import sqlite
-from tracestore.log import reader, rebuild, transcripts, verify
+from tracestore.log import digest, reader, rebuild, transcripts
 from tracestore.query import dialects
 from tracestore.query.alignment import align
 
@@ -39,7 +39,7 @@ def test_verify_and_rebuild_agree_when_they_work_in_parts(store, monkeypatch):
     store.retract("a")
     whole = store.verify()
     monkeypatch.setattr(rebuild, "_ROWS_AT_ONCE", 1)
-    monkeypatch.setattr(verify, "_IDS_IN_MEMORY", 4)
+    monkeypatch.setattr(digest, "_IDS_IN_MEMORY", 4)
     assert (store.verify(), store.rebuild(), store.verify()) == (whole, 4, whole)
     assert whole
     assert store.branches()["branch"].to_pylist() == ["b"]

@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from tracestore.errors import InputError
 from tracestore.files import check_target, replacing
+from tracestore.log.digest import log_digest
 from tracestore.log.eventlog import EventLog
-from tracestore.log.verify import log_digest
 from tracestore.query import arrow
 from tracestore.query.parameters import Parameters
 from tracestore.query.snapshot import open_snapshot
