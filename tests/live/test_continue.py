@@ -1,5 +1,6 @@
 import pytest
 
+from tracestore import InputError
 from tracestore.live import MismatchError, continue_from, restore, run_sweep
 from tracestore.web.errored import differing_texts
 
@@ -78,6 +79,23 @@ def test_a_stronger_model_takes_one_step_and_no_more(store, stumbling):
         None,
     ]
     assert "steering" not in [event["kind"] for event in events]
+
+
+def test_a_delivery_is_judged_by_the_mechanism_and_not_its_name(store, stumbling, configure):
+    config = configure(
+        environment={"count": 3},
+        models__agent={"slips": 1.0},
+        mechanisms__other={"use": "takeover", "model": "agent"},
+        mechanisms__again={"use": "rewind"},
+        mechanisms__takeover={"use": "toys.py:hint"},
+    )
+    before = len(store.ledger())
+    for arm in "other", "again":
+        with pytest.raises(InputError, match="no advice to deliver"):
+            continue_from(store, "s/t2@1", config, arm=arm, deliver="result")
+    assert len(store.ledger()) == before
+    branch = continue_from(store, "s/t2@1", config, arm="takeover", deliver="result")
+    assert steering(store, branch)["meta"] == {"deliver": "result"}
 
 
 def test_a_mechanism_keeps_its_own_option_named_deliver(store, stumbling, configure, tmp_path):

@@ -7,10 +7,10 @@ from tracestore.errors import InputError
 from tracestore.live.config import Config
 from tracestore.live.plugins import load
 from tracestore.live.protocols import Mechanism, SetupError, State, Takeover
-from tracestore.live.steering.mechanisms import Adviser, Stronger
+from tracestore.live.steering.mechanisms import Adviser, Rewind, Stronger
 from tracestore.messages.delivery import DELIVERIES, Delivery, checked_delivery
 
-_SILENT = (None, "rewind", "takeover")
+_NO_ADVICE = "there is no advice to deliver. Give a message to steer with, or an arm that advises."
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,11 @@ class Arm:
 
     def delivering(self, deliver: str | None) -> "Arm":
         """The same with this delivery in place of its own, if one is given."""
-        return self if deliver is None else replace(self, deliver=checked_delivery(deliver))
+        if deliver is None:
+            return self
+        if isinstance(self.mechanism, Rewind | Takeover):
+            raise InputError(_NO_ADVICE)
+        return replace(self, deliver=checked_delivery(deliver))
 
     @property
     def model(self) -> str | None:
@@ -57,11 +61,9 @@ class Arm:
 
 
 def check_delivery(deliver: str | None, steer: str | None, arm: str | None) -> None:
-    """Refuses a delivery, given beside a message or a mechanism, that could change nothing."""
-    if deliver is not None and checked_delivery(deliver) and steer is None and arm in _SILENT:
-        raise InputError(
-            "there is no advice to deliver. Give a message to steer with, or an arm that advises."
-        )
+    """Refuses a delivery that is unknown, or that has neither a message nor a mechanism."""
+    if deliver is not None and checked_delivery(deliver) and steer is None and arm is None:
+        raise InputError(_NO_ADVICE)
 
 
 def arm_label(
