@@ -3,7 +3,7 @@
 import pytest
 
 from tracestore import TracestoreWarning
-from tracestore.live import run_sweep
+from tracestore.live import continue_from, run_sweep
 
 BRIDGE = """
 from tracestore.live import Observation, Reply
@@ -50,10 +50,24 @@ def test_the_fatal_step_is_found_and_no_table_counts_the_probes(store, study):
     assert store.bisect("s/cross", config=study())["step"][0].as_py() == 0
 
 
+def test_a_stored_search_says_what_it_asked(cli, store, study):
+    store.bisect("s/cross", config=study(), arm="placebo", deliver="result", target=0.5, budget=1)
+    assert "placebo inside a tool result, for a score of 0.5." in cli("bisect", "s/cross").err
+
+
+def test_the_search_of_a_continuation_takes_up_probes_that_fork_from_its_run(store, study):
+    branch = continue_from(store, "s/cross@4", study())
+    for budget in 2, 3:
+        store.bisect(branch, config=study(), budget=budget)
+    assert store.ledger()["parent"].to_pylist() == ["s/cross"] * (1 + 3)
+
+
 def test_what_cannot_work_is_refused_before_any_probe(cli, store, study):
     for tables, options, problem in [
         ({}, ["--score", "true"], "need a command"),
         ({}, ["--arm", "critc"], "unknown mechanism"),
+        ({}, ["--target", "nan"], "that a run can reach"),
+        ({}, ["--arm", "rewind", "--deliver", "result"], "no advice to deliver"),
         ({"sweep": {"budget": 1}}, [], "budget is spent"),
         ({"workflows": {}}, [], "workflow study"),
     ]:

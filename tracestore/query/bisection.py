@@ -1,4 +1,4 @@
-"""What `bisect` found about a run, from the annotation that it leaves."""
+"""What `bisect` leaves in the log: its finding about a run, and its probes."""
 
 import re
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, ValidationError
 
 from tracestore.query.records import Record
+from tracestore.query.snapshot import Snapshot
 from tracestore.schema.kinds import Json
 
 
@@ -21,6 +22,8 @@ class Bisection(BaseModel):
     """Its number among the run's bisections."""
     steer: str | None = None
     arm: str | None = None
+    deliver: str | None = None
+    target: float | None = None
 
     @property
     def step(self) -> int:
@@ -42,9 +45,9 @@ def bisection_of(notes: Iterable[Json]) -> Bisection | None:
     return None
 
 
-def search_of(branch: Record) -> int | None:
-    """The number of the bisection whose probe a branch is. Its name tells."""
-    own = branch["branch"].removeprefix(branch["parent"] or "")
+def search_of(branch: Record, run: str | None = None) -> int | None:
+    """Of which search of `run`, by default its parent, a branch is a probe. Its name tells."""
+    own = branch["branch"].removeprefix(run or branch["parent"] or "")
     found = re.fullmatch(r"/bisect(\d{1,9})/\d+-\w+", own)
     return int(found[1]) if found and branch["arm"] is None else None
 
@@ -54,3 +57,13 @@ def probe_name(branch: Record) -> str | None:
     if (search := search_of(branch)) is None:
         return None
     return f"probe {branch['draw'] + 1}" + f" of search {search}" * (search > 1)
+
+
+def probe_names(snapshot: Snapshot) -> set[str]:
+    """Outcomes chose the steps of these branches, so training data omits them."""
+    d = snapshot.dialect
+    setup = d.text(d.payload("opening.meta"), "probe", "setup")
+    condition = f"""parent IS NOT NULL AND arm IS NULL AND EXISTS (SELECT 1 FROM log opening
+        WHERE opening.position = branches.position AND opening.meta <> 0 AND {setup} IS NOT NULL)"""
+    rows = snapshot.records(snapshot.select("branches", condition, columns=["branch"]))
+    return {row["branch"] for row in rows}

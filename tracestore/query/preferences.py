@@ -10,7 +10,7 @@ from tracestore.log.reader import Reader
 from tracestore.log.resolve import resolve
 from tracestore.messages import chat
 from tracestore.messages.tools import write_tools
-from tracestore.query.probes import probe_names
+from tracestore.query.bisection import probe_names
 from tracestore.query.records import Record, grouped, values_of
 from tracestore.query.snapshot import Snapshot
 from tracestore.replay import Replay

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from tracestore.errors import warn
 from tracestore.log.resolve import require_branch
+from tracestore.query.bisection import probe_names
 from tracestore.query.divergences import contests, path_of, shared_length
 from tracestore.query.labels import Wanted, having_labels
-from tracestore.query.probes import probe_names
 from tracestore.query.select import conditions
 from tracestore.query.snapshot import Snapshot
 from tracestore.replay.templates import template_messages, template_tools, until_last_reply

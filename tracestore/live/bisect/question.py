@@ -1,5 +1,6 @@
 """What a search asks."""
 
+import math
 from dataclasses import dataclass
 
 from tracestore.errors import InputError
@@ -26,6 +27,8 @@ class Question:
         if self.steer is not None and not self.steer.strip():
             raise InputError("the steering message is empty. Leave it out for a bare rewind.")
         check_delivery(self.deliver, self.steer, self.arm)
+        if self.target is not None and not math.isfinite(self.target):
+            raise InputError(f"the target is a score that a run can reach, not {self.target}.")
         if self.budget < 1:
             raise InputError(f"the budget is a number of probes, 1 or more, not {self.budget}.")
         if not 0.5 <= self.confidence < 1:

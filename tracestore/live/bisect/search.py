@@ -1,6 +1,5 @@
 """Probes a stored run until one step is probably the fatal one, and keeps the answer in the log."""
 
-import re
 import secrets
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,7 @@ from tracestore.live.protocols import Call, InfrastructureError
 from tracestore.live.proxy.commands import StrPath
 from tracestore.live.world import fingerprint
 from tracestore.query import arrow
-from tracestore.query.bisection import Bisection, bisection_of
+from tracestore.query.bisection import Bisection, bisection_of, search_of
 from tracestore.query.snapshot import literal
 from tracestore.schema.kinds import Json
 
@@ -63,7 +62,13 @@ def _last_result(store: "Store", run: str, say: OnProbe) -> pa.Table:
             "Put the agent's command last, after --, or give --config."
         )
     means = found.arm or (f"the message {found.steer!r}" if found.steer else "bare rewinds")
-    say(f"This is the last search, with {means}. To probe further, give the agent's command.")
+    if found.deliver:
+        means += " inside a tool result" if found.deliver == "result" else " as a user's message"
+    means += "" if found.target is None else f", for a score of {found.target:g}"
+    say(
+        f"This is the last search, with {means}. "
+        "To probe further, give its options again, with the agent's command or --config."
+    )
     return _table(path, found)
 
 
@@ -140,14 +145,11 @@ def _failed_path(store: "Store", run: str, question: Question) -> list[Json]:
 
 def _latest_search(store: "Store", run: str, setup: str | None) -> tuple[int, list[Json]]:
     """The number of the search to go on with, and its probes. Other settings start a new one."""
-    pattern, searches = (
-        re.compile(rf"{re.escape(run)}/bisect(\d+)/\d+-\w+"),
-        dict[int, list[Json]](),
-    )
+    searches: dict[int, list[Json]] = {}
     start = f"substr(branch, 1, {len(run)}) = {literal(run)} AND parent IS NOT NULL"
     for row in store.branches(start).to_pylist():
-        if match := pattern.fullmatch(row["branch"]):
-            searches.setdefault(int(match[1]), []).append(row)
+        if search := search_of(row, run):
+            searches.setdefault(search, []).append(row)
     if not searches:
         return 1, []
     number, probes = max(searches.items())
