@@ -509,7 +509,7 @@ class Store:
 
         Each mean has a 95% interval over tasks. A sampled cell is weighted by its chance.
         """
-        from tracestore.query.outcomes import effects
+        from tracestore.query.effects import effects
 
         with self._snapshot(as_of, run) as snapshot:
             return effects(snapshot, where)

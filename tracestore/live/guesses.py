@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from tracestore.live.config import Config, Table
 from tracestore.schema.kinds import Json
+from tracestore.schema.references import ASIDE, owner_of
 
 if TYPE_CHECKING:
     from tracestore.live.store import Store
@@ -48,8 +49,8 @@ def linked_runs(store: "Store", branches: Iterable[str]) -> list[Json]:
     """The rows of `branches` of the other conversations in these branches' episodes."""
     if not (owners := set(branches)):
         return []
-    rows = store.branches("parent IS NULL AND branch LIKE '%/aside-%'").to_pylist()
-    return [row for row in rows if row["branch"].rpartition("/aside-")[0] in owners]
+    rows = store.branches(f"parent IS NULL AND branch LIKE '%{ASIDE}%'").to_pylist()
+    return [row for row in rows if owner_of(row["branch"]) in owners]
 
 
 def tokens_of(rows: Iterable[Json]) -> int:

@@ -107,9 +107,3 @@ def _forks_after_a_step(snapshot: Snapshot, forks: list[int]) -> list[Any]:
         WHERE {AFTER_A_STEP} AND fork.position IN ({{}})"""
     found = snapshot.transaction.rows_in(query, forks)
     return [integers(row[column] for row in found) for column in range(3)]
-
-
-def effects(snapshot: Snapshot, where: str | None) -> pa.Table:
-    from tracestore.query.effects import effects
-
-    return effects(snapshot, where)

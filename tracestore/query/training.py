@@ -11,6 +11,7 @@ from tracestore.query.select import conditions
 from tracestore.query.snapshot import Snapshot
 from tracestore.replay.templates import template_messages, template_tools, until_last_reply
 from tracestore.schema.kinds import Json
+from tracestore.schema.references import owner_of
 from tracestore.text import and_more, counted
 
 _CAVEATS = {
@@ -66,7 +67,7 @@ def sft(
         snapshot.select("branches", condition, columns=columns, order="branch")
     ):
         branch = row["branch"]
-        is_probe = branch.rsplit("/aside-", 1)[0] in probes  # Its linked runs go with it.
+        is_probe = owner_of(branch) in probes  # Its linked runs go with it.
         if (branch in wanted if named else not is_probe) and (record := conversations.read(branch)):
             if (success := row.pop("success")) is not None and not success and not named:
                 conversations.caveats["failed"].append(branch)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tracestore.errors import BadReferenceError, InputError
 
 MAX_NAME = 500
+ASIDE = "/aside-"
+"""Stands between a branch's name and a number, in the name of one of its linked runs."""
 
 _PLACE = re.compile(r"([ce]?)([0-9]{1,15})")
 _ID = re.compile(r"[0-9a-fA-F]{6,64}")
@@ -54,3 +56,12 @@ def check_name(name: str) -> None:
 def as_name(text: str) -> str:
     """Text made fit to be part of a branch name."""
     return _NOT_IN_NAMES.sub("_", text)
+
+
+def aside_name(branch: str, number: int) -> str:
+    return f"{branch}{ASIDE}{number}"
+
+
+def owner_of(name: str) -> str:
+    """The branch in whose episode a linked run was recorded. Any other branch owns itself."""
+    return name.rsplit(ASIDE, 1)[0]

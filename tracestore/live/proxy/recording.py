@@ -17,13 +17,10 @@ from tracestore.messages import anthropic, chat, responses
 from tracestore.messages.fields import embedded_json, mapping, present
 from tracestore.messages.wire import WIRES
 from tracestore.schema.kinds import Json
+from tracestore.schema.references import aside_name
 
 _READ_RUN = {api.NAME: api.read_run for api in (chat, responses, anthropic)}
 _OF_ONE_REQUEST = ("stream", "stream_options", "previous_response_id")
-
-
-def aside_name(branch: str, number: int) -> str:
-    return f"{branch}/aside-{number}"
 
 
 @dataclass

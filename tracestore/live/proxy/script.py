@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from tracestore.errors import BadReferenceError, InputError
 from tracestore.live.proxy import deltas
 from tracestore.live.proxy.exchanges import Exchange, Insertion
-from tracestore.live.proxy.recording import aside_name
 from tracestore.live.proxy.steering import Steering, steered
 from tracestore.messages.fields import as_text, mapping
 from tracestore.messages.wire import WIRES
 from tracestore.schema.kinds import Json, takeover_of
+from tracestore.schema.references import ASIDE, aside_name
 
 if TYPE_CHECKING:
     from tracestore.live.store import Store
@@ -248,7 +248,7 @@ def _restore(
 def _number_imported(store: "Store", steps: Sequence[Exchange]) -> Iterator[Exchange]:
     """A log gives no order among conversations, so a sub-agent is put after the call for it."""
     rows = store.tree(steps[0].outputs[0]["branch"]).to_pylist() if steps else []
-    spawned = [row for row in rows if row["spawned_by"] and "/aside-" not in row["branch"]]
+    spawned = [row for row in rows if row["spawned_by"] and ASIDE not in row["branch"]]
 
     def walk(exchanges: Sequence[Exchange]) -> Iterator[Exchange]:
         for each in exchanges:
