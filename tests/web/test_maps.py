@@ -98,6 +98,33 @@ def test_a_bisection_is_drawn_along_the_steps(client, filled):
     assert "Bisection" not in client.get("/branch?name=won").text
 
 
+@pytest.mark.parametrize(
+    ("step", "answer"),
+    [
+        (0, "the run fails from every start"),
+        (2, "step 2 lost the run"),
+        (4, "the run can be saved from every step"),
+    ],
+)
+def test_an_unsure_bisection_words_its_likeliest_answer(client, filled, step, answer):
+    (note,) = samples.bisected("lost", 4, step)
+    filled.append([note | {"labels": {"bisect": "unsure"}}])
+    said = f"is unsure. Its likeliest answer is that {answer}, with a probability of 94%. It ran"
+    assert said in words(client.get("/branch?name=lost").text)
+
+
+@pytest.mark.parametrize(("asked", "said"), [("arm", "under the arm"), ("steer", "the advice")])
+def test_a_bisection_says_what_help_its_probes_had(client, filled, asked, said):
+    (note,) = samples.bisected("lost", 4, 2)
+    note["meta"]["bisect"][asked] = "<hint>"
+    filled.append([note])
+    assert re.search(f"8 probes, .*{said} .?<hint>", words(client.get("/branch?name=lost").text))
+
+
+def test_the_tree_marks_a_draw_with_no_score(client):
+    assert "step 3 rewind no score" in words(client.get("/branch?name=lost").text)
+
+
 def test_every_run_that_says_anything_has_a_prompt(client, filled):
     greeting = {"kind": "action", "content": "How can I help?"}
     asked = {"kind": "message", "role": "user", "content": "A refund."}

@@ -107,7 +107,8 @@ def test_a_bisection_is_drawn_as_the_command_found_it(store, scripted):
     found = store.bisect("run", agent(), steer=HINT).to_pylist()
     page = visit(store, "/branch", name="run")
     assert "Bisection found that step 2 lost the run" in words(page.text)
-    assert f"It ran {sum(row['probes'] for row in found)} probes." in words(page.text)
+    ran = f"It ran {sum(row['probes'] for row in found)} probes, each with the advice “{HINT}”."
+    assert ran in words(page.text)
     by_step = sorted(found, key=lambda row: row["step"])
     cells = [f"{row['saved']}/{row['probes']}" if row["probes"] else "no probe" for row in by_step]
     assert " ".join(["Probes saved", *cells]) in rows(page)
