@@ -1,6 +1,8 @@
 """How a transcript reads, and how a search leads into it."""
 
 import base64
+import html
+import json
 import re
 
 import pytest
@@ -83,6 +85,15 @@ AS_LOGGED = [("heading", "*** Begin Patch"), ("removed", "-n = 1"), ("added", "+
 )
 def test_an_edit_is_a_diff(shown, args, expected):
     assert lines(shown(call("a", "edit") | {"args": args})) == expected
+
+
+def test_json_is_coloured_and_keeps_every_character(shown):
+    seats, found = [{"seat": "1A" * 50}, {"seat": "2B"}], '[{"price":5, "to": "<b>"}]'
+    page = shown(call("a", "book", seats=seats), result("a", found))
+    texts = re.findall('<div class="text code">(.*?)</div>', page.text, re.S)
+    assert ['class="tk"' in text for text in texts] == [True, True]
+    argument, output = (html.unescape(re.sub("<.*?>", "", text)) for text in texts)
+    assert (json.loads(f"[{argument}]"), output) == (seats, found)
 
 
 def test_long_output_can_be_read_to_its_end(client, shown):

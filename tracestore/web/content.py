@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,9 @@ from tracestore.web.markup import coloured, directed, marked, prose, tidy
 from tracestore.web.matches import Sought
 
 _UNFOLDED_LINES, _UNFOLDED_PROSE, _LINE = 14, 40, 90
-_MOST_ARGUMENTS, _AROUND = 40, 1500
+_MOST_ARGUMENTS, _AROUND, _MOST_JSON = 40, 1500, 4000
+_JSON = re.compile(r'\[?\{".*[}\]]\s*', re.DOTALL)
+"""Objects, which read as a wall unless their keys stand out."""
 _OF_ARGUMENT = {"command": "bash", "cmd": "bash", "code": "python", "sql": "sql"}
 _FILE_TEXTS, _FILE_NAMES = ("content", "file_text"), ("file_path", "filePath", "path")
 
@@ -86,6 +89,8 @@ class Layout:
         language: str | None = None,
         against: str | None = None,
     ) -> Text:
+        if code and not language and len(source) <= _MOST_JSON and _JSON.fullmatch(source):
+            language = "json"
         diff, own_signs = code and language != "json" and is_diff(source), type(source) is not Diff
         changed = against is not None and against != source
         words = None if against is None or diff else marked(source, against)
@@ -190,8 +195,9 @@ def _serialised(value: Any) -> str:
     line = json.dumps(value, ensure_ascii=False)
     if isinstance(value, list) and (len(line) > _LINE or "\\n" in line):
         # An item to a line, so that a script in a command's arguments reads as one.
-        plain = all(isinstance(item, str) for item in value)
-        return "\n".join(value if plain else (json.dumps(x, ensure_ascii=False) for x in value))
+        if all(isinstance(item, str) for item in value):
+            return "\n".join(value)
+        return ",\n".join(json.dumps(item, ensure_ascii=False) for item in value)
     return line if len(line) <= _LINE else as_json(value)
 
 
