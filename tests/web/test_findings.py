@@ -98,6 +98,21 @@ def test_labels_are_counted_and_filtered_and_a_scans_cite_its_events(client, fil
     assert "1 read 1 cause: slip" in words(client.get("/branch?name=new-0").text)
 
 
+def test_a_label_with_one_value_follows_those_that_group_runs(client, filled):
+    for n in range(5):
+        labels = {"batch": "first", "parity": n % 2}
+        filled.append(
+            on(f"new-{n}", {"kind": "annotation", "target": f"new-{n}@e0", "labels": labels})
+        )
+    assert re.search("cause parity .*batch", words(client.get("/labels").text))
+
+
+def test_several_studies_are_listed_above_the_first(client):
+    page = client.get("/study")
+    section = page.text.partition(f'id="{link_to(page, "files")[1:]}"')[2]
+    assert words(section).startswith("> files Runs 1")
+
+
 def test_a_study_says_what_each_row_rests_on_and_links_to_its_runs(client, filled):
     filled.append(continuation("lost", 3, "memory", 1) + continuation("lost", 1, "memory", 1))
     page = client.get("/study")

@@ -23,11 +23,16 @@ class Labels:
 
     @property
     def names(self) -> list[str]:
-        """Causes come first, and free text, in which every value differs, last."""
+        """Causes come first. Free text and labels with one value group nothing, and come last."""
         values: dict[str, list[str]] = {}
         for row in (*self.on_branches, *self.on_steps):
             values.setdefault(row["label"], []).append(row["value"])
-        return sorted(values, key=lambda n: (n != "cause", len(set(values[n])) / len(values[n]), n))
+
+        def rank(name: str) -> tuple[bool, float, str]:
+            kinds = len(set(values[name]))
+            return name != "cause", kinds / len(values[name]) if kinds > 1 else 1, name
+
+        return sorted(values, key=rank)
 
     def is_free_text(self, name: str) -> bool:
         """Whether it has more than a few values, and none of them twice."""
