@@ -157,10 +157,12 @@ def test_keys_move_by_step_and_to_errors_across_the_pages_of_a_long_run(page, se
     served[0].append(events)
     page.goto("branch?name=thousand")
     here = page.locator("#outline [aria-current] b")
-    for key, step in zip("jjjkejeEk", [1, 2, 3, 2, 2, 3, 900, 2, 1], strict=True):
+    for key, step in zip("jjjkeeEjeEk", [1, 2, 3, 2, 2, 900, 2, 3, 900, 2, 1], strict=True):
         page.keyboard.press(key)
         here.get_by_text(str(step), exact=True).wait_for()
         assert in_sight(page.locator(".observation:target" if key in "eE" else f"#step-{step}"))
+        # Firefox does this by itself.
+        page.evaluate("new Promise(requestAnimationFrame).then(() => scrollBy(0, 1))")
     page.get_by_label("Go to", exact=True).fill("999")
     enter(page)
     for step in 999, 1000:
@@ -197,6 +199,16 @@ def test_right_to_left_text_reads_from_the_right(page, served, line):
         })"""
     )
     assert (len(lefts), lefts) == (3, sorted(lefts, reverse=True))
+
+
+@pytest.mark.parametrize("width", [1366, 390])
+def test_a_tasks_runs_stand_side_by_side_at_their_full_length(page, served, width):
+    for name in "ab":
+        served[0].append(run_of(f"abreast-{width}-{name}", 30, task=f"abreast-{width}"))
+    page.set_viewport_size({"width": width, "height": 800})
+    open_page(page, f"task?name=abreast-{width}")
+    first, second = (card.bounding_box() for card in page.locator(".attempts .card").all())
+    assert (first["y"], first["height"]) == (second["y"], second["height"])
 
 
 def test_new_events_appear_and_the_reader_keeps_their_place(page, served):

@@ -6,10 +6,12 @@ const heading = (step) => document.getElementById(`step-${step}`);
 const TOP = 40;
 
 // Near a page's end a step cannot reach the top, so the one last gone to counts until a scroll.
-let arrived = null;
+let arrived = NaN;
+// Firefox may move the page by a pixel after it has scrolled.
+const isUnmoved = () => Math.abs(scrollY - arrived) < 2;
 
 function current() {
-  const target = arrived === scrollY && document.getElementById(location.hash.slice(1));
+  const target = isUnmoved() && document.getElementById(location.hash.slice(1));
   const isPassed = (each) =>
     target
       ? !(each.compareDocumentPosition(target) & Node.DOCUMENT_POSITION_PRECEDING)
@@ -45,7 +47,7 @@ function toError(direction) {
     line.dataset.errors.trim().split(" ").map((address) => ({ address, step: stepOf(line) })),
   );
   if (direction < 0) errors.reverse();
-  const at = arrived === scrollY ? errors.findIndex((e) => e.address === location.hash) : -1;
+  const at = isUnmoved() ? errors.findIndex((e) => e.address === location.hash) : -1;
   const here = current();
   const ahead = ({ step }) => (direction > 0 ? step >= here : step < here);
   go(((at >= 0 ? errors[at + 1] : errors.find(ahead)) ?? errors[0])?.address);
