@@ -69,6 +69,12 @@ def test_text_is_found_as_people_copy_it(indexed, monkeypatch, scanned):
         assert not indexed.search(absent).num_rows, absent
 
 
+def test_json_is_found_however_it_is_spaced(indexed):
+    indexed.append(on("r", call("j", "book", seats=[{"row": 7, "to": "X"}, {"row": 8}])))
+    for copied in '{"row": 7, "to": "X"},\n{"row": 8}', '[\n  {\n    "row": 7', '"row": 8\n  }':
+        assert rows(indexed.search(copied), "kind") == [("call",)], copied
+
+
 def test_the_index_narrows_and_catches_up(indexed, monkeypatch):
     assert indexed.search("ValueError").num_rows == 1
     with indexed.eventlog.database.transaction() as transaction:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from tracestore.messages.fields import as_text, embedded_json
@@ -44,12 +45,16 @@ def without_colours(text: str) -> str:
 def phrase(text: str) -> str:
     """A pattern for text as people copy it, in which any white space stands for any other.
 
-    White space at either end stands for the end of a word.
+    White space at either end stands for the end of a word. Beside JSON's punctuation it may be
+    absent, since the viewer spaces out arguments that the log holds without any.
     """
     words = re.split(_SPACE, without_colours(text))
-    if not (inner := _SPACE.join(map(re.escape, filter(None, words)))):
+    if not (joined := "".join(words)):
         return re.escape(text)
-    joined = "".join(words)
+    inner = ""
+    for last, word in pairwise(["", *filter(None, words)]):
+        is_optional = last.endswith((",", '":', "{", "[")) or word[0] in "}]"
+        inner += (last and f"(?:{_SPACE}){'?' * is_optional}") + re.escape(word)
     first, last = joined[0], joined[-1]
     before = f"(?<!{_LETTER})" if not words[0] and re.match(_LETTER, first) else ""
     after = f"(?!{_LETTER})" if not words[-1] and re.match(_LETTER, last) else ""
