@@ -97,6 +97,20 @@ def test_a_fault_is_an_errored_draw_that_the_next_sweep_retries(
     assert store.sot().column("draws").to_pylist() == [1] * 9
 
 
+@pytest.mark.both_databases
+@pytest.mark.parametrize(("retracted", "replaced"), [("s/t0/step2/rewind/0", 1), ("s/t0", 4)])
+def test_a_sweep_replaces_what_was_retracted_with_new_draws(store, configure, retracted, replaced):
+    config = configure(continuations=REWIND)
+    run_sweep(store, config)
+    before = len(rows(store))
+    for name, number in (retracted, 2), (f"{retracted}~2", 3):
+        assert store.retract(name) == replaced
+        assert sum(phase.scored for phase in run_sweep(store, config).phases) == replaced
+        assert len(rows(store)) == before
+        actions = kinds(store, f"{retracted}~{number}", "action")
+        assert {action["usage"].get("replayed") for action in actions} == {None}
+
+
 def test_a_sweep_gives_up_when_every_draw_errors(cli, store, configure, tmp_path):
     (tmp_path / "fault").write_text("crash")
     result = cli("sweep", configure(sweep={"max_errors": 2, "concurrency": 1}))

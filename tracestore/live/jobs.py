@@ -18,6 +18,7 @@ from tracestore.live.config import Config
 from tracestore.live.protocols import Environment
 from tracestore.live.session import Session, describe
 from tracestore.live.world import close, fingerprint
+from tracestore.log.retract import hidden_names
 from tracestore.schema.kinds import Json
 
 if TYPE_CHECKING:
@@ -54,6 +55,12 @@ class Job:
     spec: Spec = field(default_factory=Spec)
     tokens: int = 0
     """An estimate, for the dry run."""
+    retracted: int = 0
+    """The number of its last retracted attempt, whose cached answers it must not get again."""
+
+    @property
+    def stream(self) -> str:
+        return f"{self.name}~{self.retracted + 1}" if self.retracted else self.name
 
 
 Done = Mapping[str, Json]
@@ -88,15 +95,24 @@ def escaped(name: str) -> str:
 def progress_of(store: "Store") -> tuple[dict[str, Json], Counter[str]]:
     """By job name: the scored attempt's row, and the number of the last attempt."""
     done: dict[str, Json] = {}
-    attempts: Counter[str] = Counter()
+    attempts = retracted_attempts(store)
     for row in store.branches().to_pylist():
-        name, mark, number = row["branch"].rpartition("~")
-        if not mark or not number.isdecimal():
-            name, number = row["branch"], "1"
-        attempts[name] = max(attempts[name], int(number))
+        name, number = _attempt(row["branch"])
+        attempts[name] = max(attempts[name], number)
         if row["score"] is not None:
             done.setdefault(name, row)
     return done, attempts
+
+
+def retracted_attempts(store: "Store") -> Counter[str]:
+    """By job name, the number of the last attempt that a retraction hides."""
+    with store.eventlog.reader() as reader:
+        return Counter(dict(sorted(map(_attempt, hidden_names(reader)))))
+
+
+def _attempt(branch: str) -> tuple[str, int]:
+    name, mark, number = branch.rpartition("~")
+    return (name, int(number)) if mark and number.isdecimal() else (branch, 1)
 
 
 def setup_digest(config: Config, *tables: str, **more: Any) -> str:

@@ -34,6 +34,12 @@ def retractions(reader: Reader) -> list[Json]:
     return reader.events(sorted(reader.select(in_force)))
 
 
+def hidden_names(reader: Reader) -> list[str]:
+    """Of the retracted branches and their descendants. No new branch can have one of them."""
+    query = "SELECT name FROM branch_state JOIN names USING (branch) WHERE hidden"
+    return [name for (name,) in reader.transaction.rows(query)]
+
+
 def _check_visible(reader: Reader, branch: OpenBranch) -> None:
     ancestor = branch
     while ancestor.state.parent:

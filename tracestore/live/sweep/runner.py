@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracestore.live.config import Config, Settings
-from tracestore.live.jobs import Job, Study, progress_of
+from tracestore.live.jobs import Job, Study, progress_of, retracted_attempts
 from tracestore.live.sweep.cluster import Cluster
 from tracestore.live.sweep.cost import Rates
 from tracestore.live.sweep.power import Compares, detectable_range
@@ -129,6 +129,9 @@ def _survey(
     study: Study, name: str, store: "Store", done: dict[str, Json], attempts: Counter[str]
 ) -> tuple[Phase, list[tuple[Job, str]]]:
     jobs = {job.name: job for job in study.jobs(name, store, done)}
+    for hidden, number in retracted_attempts(store).items() if attempts else ():
+        if hidden in jobs:
+            jobs[hidden] = replace(jobs[hidden], retracted=number)
     missing = [
         (job, f"{job.name}~{attempts[job.name] + 1}" if attempts[job.name] else job.name)
         for job in jobs.values()

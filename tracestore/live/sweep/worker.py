@@ -68,7 +68,7 @@ def run_job(
     """Plays one attempt and appends its branch. One that breaks is stored as an errored draw."""
     if models.stop.is_set():
         return Result(branch, "stopped", "interrupted")
-    session = Session(store, models, branch, job.name)
+    session = Session(store, models, branch, job.stream)
     opening = [session.record(**job.opening)] if job.opening else []
     head = None if opening else store.resolve(branch)
     try:
