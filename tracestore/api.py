@@ -823,7 +823,7 @@ class Store:
         from tracestore.vos.from_store import read_studies
         from tracestore.vos.samples import all_planned
 
-        return all_planned(read_studies(self, where, whole_runs=True))
+        return all_planned(read_studies(self, where, whole_runs=True, as_planned=True))
 
     # Export
 

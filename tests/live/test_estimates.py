@@ -71,6 +71,15 @@ def test_a_sample_is_counted_once_before_and_after_it_is_planned(store, configur
     assert counts(store, config)[1][0] == 2
 
 
+def test_a_plan_for_every_cell_still_counts_once_each_has_a_draw(store, configure):
+    run_sweep(store, configure(runs=QUIET))
+    store.vos_plan(9, arms=["rewind"])
+    run_sweep(store, configure(continuations=SAMPLE, runs=QUIET))
+    assert store.vos_planned()["measured"].to_pylist() == [True] * 9
+    cells = estimate_sweep(store, configure(continuations=SAMPLE | {"draws": 2}, runs=QUIET))[1]
+    assert (cells.done, cells.missing) == (9, 9)
+
+
 def test_only_a_dry_run_does_without_the_games_and_the_monitor(store, configure, tmp_path):
     tables = {"runs": {"max_steps": 4}, "policies__later": {"monitor": "monitor.json"}}
     games = {"use": "alfworld", "data": "nowhere"}

@@ -33,12 +33,14 @@ def read_studies(
     *,
     whole_runs: bool = False,
     keep: Collection[str] = (),
+    as_planned: bool = False,
 ) -> list[Study]:
     """One study for each benchmark and agent that has scored runs.
 
     `where` picks runs by the columns of `branches`. Unless `whole_runs` is set, a condition that
     fits no run, such as one on `step`, picks cells by the columns of `sot`. A number about a
-    whole run is no signal, unless `signals` or `keep` names it.
+    whole run is no signal, unless `signals` or `keep` names it. An arm that has been measured in
+    full is no longer a sample, except with `as_planned`.
     """
     check_top_k(top_k)
     signals = [signals] if isinstance(signals, str) else signals
@@ -83,6 +85,7 @@ def read_studies(
                 "have none, which biases a gain. Use --arm, or a condition on runs."
             )
         studies.append(_with_cells(study, paths, sot, draws))
+        _declare(studies[-1], paths, as_planned)
     return _with_signals(studies, signals) if signals else studies
 
 
@@ -218,14 +221,13 @@ def _with_cells(study: Study, paths: list[Trajectory], sot: pa.Table, draws: pa.
         np.add.at(sums, place(draws), np.nan_to_num(values))
         np.add.at(counts, place(draws), np.isfinite(values))
         np.divide(sums, counts, out=target, where=counts > 0)
-    _declare(study, paths)
     return study
 
 
-def _declare(study: Study, paths: list[Trajectory]) -> None:
-    """Fills in the samples. An arm that has since been measured in full is no longer one."""
+def _declare(study: Study, paths: list[Trajectory], as_planned: bool) -> None:
+    """Fills in the samples."""
     cells, starts = study.cells, first_rows(study.runs.length)
-    complete = np.asarray(np.isfinite(cells.delta[study.eligible()]).all(axis=0))
+    complete = np.asarray(np.isfinite(cells.delta[study.eligible()]).all(axis=0)) & (not as_planned)
     for path, start, length in zip(paths, starts, study.runs.length, strict=True):
         for arm, sample in path.samples.items():
             if arm in study.arms and not complete[column := study.column(arm)]:
