@@ -18,11 +18,11 @@ def trial(store: Store, task: str, monitor: str, recorded: set[str]) -> None:
     run = f"desk-live/{task}"
     if run not in recorded:
         store.run(task=task, name=run, labels=LABELS, monitor=monitor, config=CONFIG)
-    steered_at = [event["step"] for event in store.log(run) if event["kind"] == "steering"]
-    # A step ends before its steering, so the first twin is the run that would have been.
-    for arm, step in [("unsteered", *steered_at), ("retry", 0)] if steered_at else []:
+    advice = next((event for event in store.log(run) if event["kind"] == "steering"), None)
+    # `RUN@STEP` would keep the advice, so the first twin forks from the event before it.
+    for arm, start in [("unsteered", advice["parent"]), ("retry", f"{run}@0")] if advice else []:
         if f"{run}/{arm}" not in recorded:
-            twin = store.fork(f"{run}@{step}", name=f"{run}/{arm}", arm=arm)
+            twin = store.fork(start, name=f"{run}/{arm}", arm=arm)
             store.continue_from(twin, config=CONFIG)
 
 
