@@ -169,7 +169,7 @@ def test_train_then_suggest_then_fork(filled, cli, tmp_path, monkeypatch):
     refused = cli("vos", "suggest", "bare")
     assert refused.status == 1
     assert "absent here: mean_entropy, mean_nll, p_true" in refused.err
-    assert "may not carry over" in refused.err
+    assert "'bare' has no benchmark or agent. Its values" in refused.err
     assert "may not carry over" in cli("vos", "suggest", "bare", "--steps", "--allow-missing").err
 
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from tracestore.errors import InputError, warn
 from tracestore.vos.monitor import AnyMonitor, Monitor, Suggestion, as_monitors
-from tracestore.vos.study import FIRST_STEP
+from tracestore.vos.study import FIRST_STEP, title
 from tracestore.vos.tables import Columns, table
 from tracestore.vos.trajectory import Source, Trajectory
 
@@ -44,11 +44,15 @@ def _matched(source: Source, branch: str, given: AnyMonitor) -> tuple[Monitor, T
         path = Trajectory.of_branch(source, branch, monitor.top_k)
     if (monitor.benchmark, monitor.agent) != (path.benchmark, path.agent):
         warn(
-            f"the monitor was trained on benchmark {monitor.benchmark!r} and agent "
-            f"{monitor.agent!r}, and {branch!r} has {path.benchmark!r} and {path.agent!r}. "
+            f"the monitor's runs had {_origin(monitor)}, and {branch!r} has {_origin(path)}. "
             "Its values and its budget may not carry over."
         )
     return monitor, path
+
+
+def _origin(of: Monitor | Trajectory) -> str:
+    is_unnamed = of.benchmark is None and of.agent is None
+    return "no benchmark or agent" if is_unnamed else title(of.benchmark, of.agent)
 
 
 def _suggestion(branch: str, path: Trajectory, monitor: Monitor, allow_missing: bool) -> Suggestion:
