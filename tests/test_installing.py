@@ -17,7 +17,9 @@ def test_the_wheel_is_complete_and_does_the_main_job(tmp_path):
     require(importlib.util.find_spec("hatchling"), "hatchling is not installed")
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+    (built,) = tmp_path.glob("*.whl")
+    assert built.stat().st_size < 10_000_000
+    with zipfile.ZipFile(built) as wheel:
         wheel.extractall(tmp_path / "site")
         packed = set(wheel.namelist())
     files = [path for path in ROOT.glob("tracestore/**/*") if path.is_file()]

@@ -1,5 +1,6 @@
 """The bundled studies, and the tour of them."""
 
+import shlex
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,15 +27,20 @@ def references(store):
     return store.branches("benchmark = 'textworld' AND parent IS NULL").column("branch").to_pylist()
 
 
-def test_the_tour_goes_from_branches_to_a_monitor(cli, tmp_path, monkeypatch):
+def test_the_tour_tells_one_story_and_loads_the_other_studies(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = cli("demo")
     assert result.status == 0, result.err
     shown = [line.split()[2] for line in result.out.splitlines() if line.startswith("$ ")]
-    assert [*dict.fromkeys(shown)] == [
-        *("branches", "diff", "replay", "sot", "vos", "revisions", "compare")
-    ]
-    assert "(scripted)" in result.out
+    assert shown == ["log", "bisect", "diff", "sot", "compare"]
+    assert "Step 2 lost the run" in result.out + result.err
+    assert "0 → 1" in result.out
+    offered = [line for line in result.out.splitlines() if line.startswith("tracestore ")]
+    assert offered[0] == "tracestore --store demo.db serve"
+    assert [cli(*shlex.split(line)[1:]).status for line in offered[1:]] == [0, 0, 0]
+    with Store("demo.db") as store:
+        loaded = set(store.branches()["benchmark"].to_pylist())
+    assert loaded >= {"desk", "desk-live", "textworld", "file-suite"}
     assert {file.name for file in tmp_path.iterdir()} == {"demo.db", "demo-monitor.json"}
     assert len(Monitor.load("demo-monitor.json").signals) == 14
 
@@ -53,10 +59,6 @@ def test_the_study_is_what_its_configuration_describes(bundled):
     assert continuations.done == bundled.ledger().num_rows >= 1500
     arms = {"rewind", "reflection", "critic", "stronger", "memory"}
     assert set(bundled.sot().column("arm").to_pylist()) == arms
-
-
-def test_the_studies_are_small():
-    assert 0 < sum(file.stat().st_size for file in studies.exports()) < 5_000_000
 
 
 def test_reference_runs_rebuild_in_games_generated_here(bundled, tmp_path, monkeypatch):

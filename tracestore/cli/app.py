@@ -25,7 +25,7 @@ _COMMANDS = {
         "bisect": "bisect",
         "sweep": "sweep",
     },
-    "See": dict.fromkeys(["demo", "serve", "report", "plot"], "see"),
+    "See": {"demo": "demo"} | dict.fromkeys(["serve", "report", "plot"], "see"),
     "Keep": dict.fromkeys(["export", "verify", "rebuild"], "keep"),
     "Correct": dict.fromkeys(["correct", "retract", "erase"], "keep"),
 }
