@@ -19,7 +19,7 @@ ARMS = {
     "takeover": "a 3B model's step",
     "critic": "a critic",
     "critic-result": "the critic, in a result",
-    "oracle": "the answer (upper bound)",
+    "oracle": "the answer, as a bound",
 }
 
 
@@ -72,8 +72,9 @@ def all_runs(axes: Axes, store: Store) -> None:
         )
         axes.hlines(places, low, high, color=colour, alpha=0.5)
         axes.plot(mean, places, "o", color=colour, label=label, clip_on=False)
-    axes.set_yticks(range(len(ARMS)), ARMS.values())
-    axes.set(xlim=(0, 1), ylim=(len(ARMS) - 0.5, -0.5), xlabel="From any step, with 95% intervals")
+    cells = (summary[arm]["failed_cells"] + summary[arm]["successful_cells"] for arm in ARMS)
+    axes.set_yticks(range(len(ARMS)), map("{} (n = {})".format, ARMS.values(), cells))
+    axes.set(xlim=(0, 1), ylim=(len(ARMS) - 0.5, -0.5), xlabel="Over all steps, with 95% intervals")
     axes.xaxis.set_major_formatter("{x:.0%}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="upper right", handletextpad=0)
@@ -81,7 +82,7 @@ def all_runs(axes: Axes, store: Store) -> None:
 
 
 if __name__ == "__main__":
-    figure = Figure((11.5, 3.8), layout="constrained")
+    figure = Figure((12, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[2, 1.05])
     with Store() as store:
         one_run(left, store)

@@ -35,6 +35,13 @@ def arms(store: Store) -> str:
     return table(header, rows)
 
 
+def steps(store: Store) -> str:
+    places = {"1": "= 1", "2": "= 2", "3 or later": ">= 3"}
+    conditions = (f"benchmark = 'desk' AND fork_step {place}" for place in places.values())
+    pairs = [store.compare("critic", "rewind", where=each).to_pylist()[0] for each in conditions]
+    return table(["After step", *places], [["`critic` against `rewind`", *map(difference, pairs)]])
+
+
 def live(store: Store) -> str:
     branches = {r["branch"]: r for r in store.branches("benchmark = 'desk-live'").to_pylist()}
     monitored = [row for row in branches.values() if row["parent"] is None]
@@ -118,4 +125,4 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
 
 if __name__ == "__main__":
     with Store() as store:
-        print("\n\n".join(part(store) for part in (runs, arms, live, bisections)))
+        print("\n\n".join(part(store) for part in (runs, arms, steps, live, bisections)))

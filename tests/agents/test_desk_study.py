@@ -66,7 +66,7 @@ def test_the_configuration_is_the_one_that_was_recorded(recorded):
 def test_the_manual_has_the_figures_of_the_export(recorded):
     figures = (ROOT / "docs/figures.md").read_text(encoding="utf-8")
     parts = script("results.py", recorded).strip().split("\n\n")
-    assert len(parts) == 5
+    assert len(parts) == 6
     assert [part for part in parts if part not in figures] == []
 
 

@@ -37,7 +37,7 @@ def demo(ctx: typer.Context) -> None:
             store.vos_train("online", where=_TEXTWORLD).save(_MONITOR)
         tour, told = _Tour(location), story(store)
         _one_run(tour, store, told)
-        _all_runs(tour, store)
+        _all_runs(tour, store, told)
         _next(tour, store, told)
 
 
@@ -67,10 +67,12 @@ def _one_run(tour: "_Tour", store: Store, told: Story) -> None:
     tour.run("diff", told.run, told.branch)
 
 
-def _all_runs(tour: "_Tour", store: Store) -> None:
+def _all_runs(tour: "_Tour", store: Store, told: Story) -> None:
+    rewound = f"parent = '{told.run}' AND fork_step = {told.step} AND arm = 'rewind' AND success"
+    alone = "did so too" if len(store.branches(rewound)) else "might have done so"
     tour.section(
         "How often does that work?",
-        "That run was picked because steering saved it, and a second try alone might have done so. "
+        f"That run was picked because steering saved it, and a second try alone {alone}. "
         "The study therefore continued failed and successful runs alike, under each arm. Recovery "
         "is how often a failed run was saved, and harm how often a successful one was lost. The "
         "rewind arm gives no advice, and the net figures subtract it. The oracle knows the answer, "
@@ -87,10 +89,10 @@ def verdict(comparison: Record) -> str:
     if low is None or low <= 0 <= high:
         return (
             "The interval does not rule out 0, so this study does not show that the critic's "
-            "advice, given at any step, does better than a second try."
+            "advice, averaged over steps, does better than a second try."
         )
     way = "better" if low > 0 else "worse"
-    return f"For this agent, the critic's advice, given at any step, does {way} than a second try."
+    return f"Averaged over steps, the critic's advice does {way} for this agent than a second try."
 
 
 def _next(tour: "_Tour", store: Store, told: Story) -> None:
