@@ -28,8 +28,8 @@ def story(store: "Store") -> Story:
     It prefers advice given just before the step that `bisect` blames, then the earliest arm in
     `ADVICE`, then a search that reached its confidence, and then the lowest task number.
     """
-    bisected = store.branches(f"{DESK} AND parent IS NULL", labels={"bisect": None})
-    searches = {run: bisection_of(store.events(run)) for run in bisected["branch"].to_pylist()}
+    bisected = store.branches(f"{DESK} AND parent IS NULL", labels={"bisect": None}).to_pylist()
+    searches = {row["branch"]: bisection_of(store.events(row["branch"])) for row in bisected}
     stories = [
         Story(cell["run"], found, cell["branch"], cell["arm"], cell["step"])
         for cell in store.ledger(f"{DESK} AND branch LIKE '%/step%' AND delta > 0").to_pylist()
