@@ -226,7 +226,7 @@ def test_a_monitor_steers_a_live_agent_where_it_says_it_would(
 ):
     scripted.script, config, monitor = Counter(7, 5), study(), monitors / "online.json"
     plain = store.run(config=config)
-    with pytest.warns(TracestoreWarning, match="trained on"):
+    with pytest.warns(TracestoreWarning, match="may not carry over"):
         assert store.vos_suggest(plain, monitor).step == 4
     done = cli("run", "--monitor", monitor, "--name", "steered", "-c", config)
     assert done.out == "steered\n"

@@ -176,9 +176,11 @@ def test_a_difference_names_its_first_event_and_is_never_scored(cli, store, conf
             "the log has 'You are at 2.' and the environment gave 'You are at 102.'" in result.err
         )
     assert store.ledger().column("score").to_pylist() == [None]
-    # The viewer finds the two texts by the stored message's wording.
+    # The viewer shows the two texts, which the first release kept only in the message.
     outcome = store.events(store.ledger()["branch"][0].as_py())[-1]
-    assert differing_texts(outcome["meta"]["error"])[1] == ("You are at 2.", "You are at 102.")
+    for stored in outcome, {"meta": {}}:
+        texts = differing_texts(outcome["meta"]["error"], stored)[1]
+        assert texts == ("You are at 2.", "You are at 102.")
 
 
 def test_another_opening_is_a_difference(store, configure, tmp_path):
